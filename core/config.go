@@ -1,0 +1,98 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate/core/internal/memstore"
+	"github.com/headgate/headgate/core/internal/redisstore"
+)
+
+// Config configures a [Limiter]. Its zero value counts in this process.
+type Config struct {
+	// Redis is a client of any topology, on any options. Nil counts in this process.
+	Redis redis.UniversalClient
+	// Prefix starts every Redis key. It gains a colon if it ends without one. The default is "hg:".
+	Prefix string
+	// Timeout is the longest that a decision waits for Redis. The default is 250 ms.
+	Timeout time.Duration
+	// OnFailure decides when Redis does not. The default is [FailLocal].
+	OnFailure FailurePolicy
+	// Instances is how many processes share the limits. Under FailLocal each
+	// allows that fraction of a limit, and at least 1. The default is 1.
+	Instances int
+	// MaxKeys caps the counters held in this process, at about 100 bytes each.
+	// The least used make way for new ones. The default is a million.
+	MaxKeys int
+	// Logger gets a line when Redis fails, and one when it is back. The default is slog.Default().
+	Logger *slog.Logger
+	// Hooks all run, in order.
+	Hooks []Hooks
+}
+
+// New returns a limiter. It does no I/O, so a service starts while Redis is down.
+func New(cfg Config) (*Limiter, error) { return newLimiter(cfg, nil) }
+
+// newLimiter takes a clock to replace both stores', for tests.
+func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, fmt.Errorf("headgate: %w", err)
+	}
+	l := &Limiter{
+		local:     memstore.New(cmp.Or(cfg.MaxKeys, 1_000_000)),
+		onFailure: cfg.OnFailure,
+		instances: int64(cfg.Instances),
+		logger:    cfg.Logger,
+		hooks:     slices.Clone(cfg.Hooks),
+		observed:  slices.ContainsFunc(cfg.Hooks, func(h Hooks) bool { return h.Decision != nil }),
+	}
+	l.local.Clock = clock
+	if l.onFailure == nil {
+		l.onFailure = FailLocal
+	}
+	if cfg.Redis != nil {
+		l.redis = redisstore.New(redisstore.Config{
+			Client:   cfg.Redis,
+			Prefix:   strings.TrimSuffix(cmp.Or(cfg.Prefix, "hg"), ":") + ":",
+			Timeout:  cmp.Or(cfg.Timeout, 250*time.Millisecond),
+			Logger:   l.Logger,
+			OnHealth: l.onHealth,
+			OnBatch:  l.onBatch,
+			Clock:    clock,
+		})
+	}
+	return l, nil
+}
+
+func (cfg *Config) validate() error {
+	client := reflect.ValueOf(cfg.Redis)
+	switch {
+	case client.Kind() == reflect.Pointer && client.IsNil():
+		return fmt.Errorf("the Redis client is a nil %T; to count in this process, leave Config.Redis unset", cfg.Redis)
+	case strings.ContainsAny(cfg.Prefix, "{}"):
+		return fmt.Errorf("the prefix %q holds a brace, which would break Cluster's hash tags", cfg.Prefix)
+	case cfg.Timeout != 0 && cfg.Timeout < time.Millisecond:
+		return fmt.Errorf("the timeout is %v, and must be at least 1ms", cfg.Timeout)
+	case cfg.Instances < 0:
+		return errors.New("the number of instances is negative")
+	case cfg.MaxKeys < 0:
+		return errors.New("the cap on keys is negative")
+	}
+	return nil
+}
+
+// Logger returns the limiter's logger, for the layers above it.
+func (l *Limiter) Logger() *slog.Logger {
+	if l.logger == nil {
+		return slog.Default()
+	}
+	return l.logger
+}

@@ -1,0 +1,144 @@
+package core
+
+import (
+	"math"
+	"time"
+
+	"github.com/headgate/headgate/core/internal/algo"
+)
+
+// Check asks for Cost units of Key's allowance under a Limit.
+//
+// Its counter is named by Name, Key, the algorithm and the period. The count is
+// not part of that: with 80 used, a limit raised from 100 to 200 leaves 120.
+type Check struct {
+	Name, Key string // any text, of any length
+	Limit     Limit
+	Cost      int64         // 0 means 1
+	OnFailure FailurePolicy // nil means the limiter's
+
+	// Result, if set, receives this check's own decision. There, Allowed says
+	// whether this check had room, even if another one refused the call.
+	Result *Decision
+}
+
+// Reason says why a call was refused. It is zero if the call was allowed.
+type Reason uint8
+
+// The reasons. Where checks disagree, a call gets the last of these that applies.
+const (
+	// Unavailable means that the store failed and the policy is to fail closed,
+	// or that it is overloaded.
+	Unavailable Reason = iota + 1
+	// OverLimit means not now: try again after RetryAfter.
+	OverLimit
+	// TooCostly means that the cost is above the limit, so waiting cannot help.
+	TooCostly
+)
+
+// String returns a word for logs and metric labels.
+func (r Reason) String() string {
+	switch r {
+	case Unavailable:
+		return "unavailable"
+	case OverLimit:
+		return "over_limit"
+	case TooCostly:
+		return "too_costly"
+	default:
+		return "allowed"
+	}
+}
+
+// Decision is the answer to a call. Its figures are those of one check: the
+// refusing one with the longest wait, or else the one with the least left.
+//
+// After 3 requests under FixedWindow(10, time.Minute), 20 s into the window,
+// Limit is 10, Remaining 7 and ResetAfter 40 s.
+type Decision struct {
+	Allowed bool
+	Reason  Reason
+	// Shadow is set if the figures are a shadow limit's, which they are only if no other check has any.
+	Shadow bool
+	// ShadowRefused is set if a shadow limit would have refused.
+	ShadowRefused bool
+	Name          string
+
+	// Limit is the most that can pass at once, and Remaining how many would pass now.
+	// Under [Unlimited] both are math.MaxInt64.
+	Limit, Remaining int64
+	// RetryAfter is the shortest wait that gets past OverLimit, if nobody else spends meanwhile.
+	RetryAfter time.Duration
+	// ResetAt is when the allowance is whole again, on the store's clock. It is
+	// zero if there are no figures: under Unlimited, or after failing open or closed.
+	ResetAt time.Time
+	// ResetAfter is the time until ResetAt. Unlike time.Until, it is right when clocks differ.
+	ResetAfter time.Duration
+
+	// StoreErr is set if the store failed, and so the failure policy decided.
+	StoreErr error
+}
+
+// describe sets d to the decision of op's check. storeErr is why Redis did not make it.
+func (d *Decision) describe(op *algo.Op, storeErr error) {
+	*d = Decision{Allowed: true, Name: op.Name, Shadow: op.Shadow, StoreErr: storeErr}
+	var reason Reason
+	switch {
+	case op.Fits:
+	case op.Err != nil && op.Cost <= op.Cap:
+		reason = Unavailable
+	case op.Cost > op.Cap:
+		reason = TooCostly
+	default:
+		reason, d.RetryAfter = OverLimit, duration(op.ReadyAt()-op.Now)
+	}
+	if op.Err == nil {
+		whole := op.WholeAt()
+		d.Limit, d.Remaining = op.Cap, op.Remaining()
+		d.ResetAt, d.ResetAfter = time.UnixMicro(whole), duration(whole-op.Now)
+	} else if storeErr == nil {
+		d.StoreErr = op.Err
+	}
+	if op.Shadow {
+		d.ShadowRefused = reason > Unavailable
+	} else {
+		d.Allowed, d.Reason = reason == 0, reason
+	}
+}
+
+func unlimited(name string) Decision {
+	return Decision{Allowed: true, Name: name, Limit: math.MaxInt64, Remaining: math.MaxInt64}
+}
+
+func duration(micros int64) time.Duration {
+	return time.Duration(min(micros, algo.Forever)) * time.Microsecond
+}
+
+// merge folds another check's decision into the call's.
+func (d *Decision) merge(other *Decision) {
+	storeErr, shadowRefused := d.StoreErr, d.ShadowRefused || other.ShadowRefused
+	if storeErr == nil {
+		storeErr = other.StoreErr
+	}
+	if other.outranks(d) {
+		*d = *other
+	}
+	d.StoreErr, d.ShadowRefused = storeErr, shadowRefused
+}
+
+func (d *Decision) outranks(other *Decision) bool {
+	switch {
+	case d.Reason != other.Reason:
+		return d.Reason > other.Reason
+	case d.Reason != 0:
+		return d.RetryAfter > other.RetryAfter
+	case d.ResetAt.IsZero() != other.ResetAt.IsZero():
+		return other.ResetAt.IsZero()
+	case d.Shadow != other.Shadow:
+		return other.Shadow
+	case d.Remaining != other.Remaining:
+		return d.Remaining < other.Remaining
+	default:
+		return d.ResetAfter > other.ResetAfter
+	}
+}

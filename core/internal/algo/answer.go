@@ -1,0 +1,67 @@
+package algo
+
+// slotRetry is the wait advised for a full InFlight limit, whose real wait nobody knows.
+const slotRetry = Second
+
+// Remaining is how many more units would pass now.
+func (op *Op) Remaining() int64 {
+	if op.Lock != 0 {
+		return 0
+	}
+	return max(op.Cap-op.load(), 0)
+}
+
+// ReadyAt is the first instant at which a refused op fits. Its cost is at most Cap.
+func (op *Op) ReadyAt() int64 {
+	room := op.Cap - op.Cost
+	if op.Kind == Log && op.Used > room {
+		return max(op.Aux+op.Period, op.Lock)
+	}
+	return op.drainedAt(room)
+}
+
+// WholeAt is the first instant at which all of the allowance is back.
+func (op *Op) WholeAt() int64 { return op.drainedAt(0) }
+
+// OpenAt is when the next single unit fits; for a Log, no earlier than that.
+func (op *Op) OpenAt() int64 { return op.drainedAt(max(op.Cap-1, 0)) }
+
+// drainedAt is when the load will have fallen to level, and any lockout be over.
+func (op *Op) drainedAt(level int64) int64 {
+	if op.load() <= level {
+		return max(op.Now, op.Lock)
+	}
+	var t int64
+	switch op.Kind {
+	case Bucket:
+		wait := int64(Forever)
+		if op.N > 0 {
+			wait, _ = mulDiv(op.Used-level-1, op.Period, op.Period-op.Aux+op.N-1, op.N)
+		}
+		t = op.At + min(wait, Forever)
+	case Fixed, Log:
+		t = op.Start + op.Period
+	case Sliding:
+		end, fading, level := op.Start+op.Period, op.Aux, level-op.Used
+		if level < 0 {
+			end, fading, level = end+op.Period, op.Used, level+op.Used
+		}
+		// The fading window weighs at most level once less than this is left of the present one.
+		left, _ := mulDiv(level+1, op.Period, fading-1, fading)
+		t = end - left + 1
+	case Quota:
+		_, t = op.Calendar.Bounds(op.Aux - 1)
+	case InFlight:
+		t = op.Now + slotRetry
+	}
+	return max(t, op.Lock)
+}
+
+// FillTime is how long an empty bucket takes to fill, saturating past Forever.
+func (sp *Spec) FillTime() int64 {
+	if sp.N == 0 {
+		return 0
+	}
+	t, _ := mulDiv(sp.Cap, sp.Period, sp.N-1, sp.N)
+	return t
+}

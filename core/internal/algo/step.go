@@ -1,0 +1,127 @@
+package algo
+
+import (
+	"math"
+	"math/bits"
+)
+
+// Advance brings a stored State to op.Now. It changes nothing that is stored:
+// counters are written only when charged, so polling earns what waiting earns.
+// A Log is advanced by the store that holds its entries.
+func (op *Op) Advance() {
+	s := &op.State
+	if op.Lockout == 0 || s.Lock <= op.Now {
+		s.Lock = 0
+	}
+	t := max(op.Now, s.At)
+	switch op.Kind {
+	case Bucket:
+		s.Used, s.Aux = op.refill(s, t)
+	case Fixed:
+		if t-s.Start >= op.Period {
+			s.Used = 0
+		}
+	case Sliding:
+		if age := t - s.Start; age >= 2*op.Period {
+			s.Used, s.Aux = 0, 0
+		} else if age >= op.Period {
+			s.Start, s.Used, s.Aux = s.Start+op.Period, 0, s.Used
+		}
+	case Quota:
+		// Usage counts in every period that overlaps its own, so that a new zone
+		// or anchor never brings the next allowance forward.
+		from, until := op.Calendar.Bounds(op.Now)
+		if s.Used == 0 || s.Aux <= from {
+			s.Used, s.Aux = 0, until
+		}
+		s.Aux = max(s.Aux, until)
+	case Log, InFlight:
+	}
+	if s.Used == 0 && (op.Kind != Sliding || s.Aux == 0) {
+		s.Start = t
+	}
+	s.At, s.Start = t, max(s.Start, t-maxAge)
+}
+
+// refill returns the tokens missing from a bucket at t, and the part earned of the next.
+func (sp *Spec) refill(s *State, t int64) (missing, part int64) {
+	if s.Used == 0 {
+		return 0, 0
+	}
+	earned, part := mulDiv(t-s.At, sp.N, s.Aux, sp.Period)
+	if earned >= s.Used {
+		return 0, 0
+	}
+	return s.Used - earned, part
+}
+
+// load is how much of the capacity is taken.
+func (op *Op) load() int64 {
+	if op.Kind != Sliding || op.Aux == 0 {
+		return op.Used
+	}
+	// Rounding down lets a client that is just over its rate get all of its rate.
+	carried, _ := mulDiv(op.Aux, op.Period-(op.At-op.Start), 0, op.Period)
+	return op.Used + carried
+}
+
+// Charge adds cost to an advanced State, whether or not it fits.
+func (op *Op) Charge(cost int64) {
+	op.Charged = true
+	op.Used = min(op.Used+cost, maxUsed)
+	if op.Kind == Log {
+		op.Start = op.At
+	}
+	if op.Lockout > 0 && op.Lock == 0 && op.load() >= op.Cap {
+		op.Lock = op.At + op.Lockout
+	}
+}
+
+// Settle applies op.Cost to the stored state at now, and reports whether the
+// result must be stored. On entry op.State is the state that the first charge left.
+func (op *Op) Settle(stored State, now int64) bool {
+	charge := op.State
+	op.State, op.Now = stored, now
+	op.Advance()
+	if op.Cost > 0 {
+		op.Charge(op.Cost)
+		return true
+	}
+	if op.Lock != 0 {
+		// Judge as of when the lockout began: a refunded request must not have caused it.
+		op.State = stored
+	}
+	s, back := &op.State, -op.Cost
+	from := &s.Used
+	switch {
+	case charge.At < s.Start && op.Kind == Sliding && charge.At >= s.Start-op.Period:
+		from = &s.Aux
+	case charge.At < s.Start:
+		return false
+	case op.Kind == Bucket:
+		// What has refilled since then was given back already.
+		left, _ := op.refill(&charge, max(s.At, charge.At))
+		if left > 0 && back >= min(left, s.Used) {
+			s.Aux = 0
+		}
+		back = min(back, left)
+	}
+	back = min(back, *from)
+	*from -= back
+	if op.load() < op.Cap {
+		s.Lock = 0
+	}
+	return back > 0
+}
+
+// mulDiv returns (a*b + c) / d and its remainder, saturating at math.MaxInt64.
+// No argument is negative.
+func mulDiv(a, b, c, d int64) (quo, rem int64) {
+	hi, lo := bits.Mul64(uint64(a), uint64(b))
+	lo, carry := bits.Add64(lo, uint64(c), 0)
+	if hi += carry; hi >= uint64(d) {
+		return math.MaxInt64, 0
+	}
+	q, r := bits.Div64(hi, lo, uint64(d))
+	return int64(min(q, math.MaxInt64)), int64(r)
+}

@@ -1,0 +1,42 @@
+package memstore
+
+import "github.com/headgate/headgate/core/internal/algo"
+
+// mirrored is the fill of an entry that was copied and has not been charged since.
+const mirrored = -1
+
+// Mirror keeps a copy of another store's counter while that is used up, so
+// that it stays refused if this store has to take over.
+func (s *Store) Mirror(op algo.Op, exhausted bool) {
+	k := s.identify(&op)
+	sh := s.shardOf(k)
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	e := sh.find(k)
+	if !exhausted {
+		if e != nil && e.fill == mirrored {
+			s.forget(k)
+		}
+		return
+	}
+	now := s.now()
+	if e == nil {
+		if !s.insert(k, nil, now) {
+			return
+		}
+		e = sh.find(k)
+	}
+	if op.Kind == algo.Log {
+		l := sh.log(k)
+		l.hits = l.hits[:0]
+		l.add(op.Start+now-op.Now, op.Used, op.Period)
+	}
+	// Move it to this clock. A Quota's end is a date, and stays.
+	shift := now - op.Now
+	op.Now, op.At, op.Start = now, op.At+shift, op.Start+shift
+	if op.Lock != 0 {
+		op.Lock += shift
+	}
+	e.set(&op)
+	e.fill = mirrored
+}

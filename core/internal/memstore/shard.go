@@ -1,0 +1,100 @@
+package memstore
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/headgate/headgate/core/internal/algo"
+)
+
+// shard is a chained hash table over a dense slice. Unlike a map, it can be
+// sampled for eviction, stays under 128 bytes a key while it grows, and holds
+// no pointers for the collector to follow.
+type shard struct {
+	mu      sync.Mutex
+	heads   []int32 // 1 + index of each chain's first entry
+	entries []entry
+	logs    map[id]*log
+	hand    int      // where sweeping and eviction look next
+	_       [56]byte // a cache line of its own
+}
+
+type entry struct {
+	id      id
+	state   algo.State
+	next    int32
+	expires uint32  // Unix seconds
+	held    uint32  // exhausted until then, and so never evicted
+	fill    float32 // the share of its allowance that is used; negative in a mirror
+}
+
+func (sh *shard) head(k id) *int32 { return &sh.heads[k.hi>>8&uint64(len(sh.heads)-1)] }
+
+func (sh *shard) find(k id) *entry {
+	if len(sh.heads) == 0 {
+		return nil
+	}
+	for i := *sh.head(k); i != 0; {
+		e := &sh.entries[i-1]
+		if e.id == k {
+			return e
+		}
+		i = e.next
+	}
+	return nil
+}
+
+// link returns the pointer to k's entry, or the zero that ends its chain.
+func (sh *shard) link(k id) *int32 {
+	p := sh.head(k)
+	for *p != 0 && sh.entries[*p-1].id != k {
+		p = &sh.entries[*p-1].next
+	}
+	return p
+}
+
+func (sh *shard) add(k id) {
+	n := len(sh.entries)
+	if n == cap(sh.entries) {
+		// append would double it, and break the bound on bytes a key.
+		sh.entries = append(slices.Grow([]entry(nil), n+n/4+1), sh.entries...)
+	}
+	if n == len(sh.heads) {
+		sh.heads = make([]int32, max(2*n, 4))
+		for i := range sh.entries {
+			p := sh.head(sh.entries[i].id)
+			sh.entries[i].next, *p = *p, int32(i+1)
+		}
+	}
+	p := sh.head(k)
+	sh.entries = append(sh.entries, entry{id: k, next: *p})
+	*p = int32(n + 1)
+}
+
+func (sh *shard) remove(k id) bool {
+	if sh.find(k) == nil {
+		return false
+	}
+	p := sh.link(k)
+	at, last := *p, len(sh.entries)
+	*p = sh.entries[at-1].next
+	if int(at) != last {
+		*sh.link(sh.entries[last-1].id) = at
+		sh.entries[at-1] = sh.entries[last-1]
+	}
+	sh.entries = sh.entries[:last-1]
+	delete(sh.logs, k)
+	return true
+}
+
+func (sh *shard) log(k id) *log {
+	l := sh.logs[k]
+	if l == nil {
+		if sh.logs == nil {
+			sh.logs = map[id]*log{}
+		}
+		l = new(log)
+		sh.logs[k] = l
+	}
+	return l
+}

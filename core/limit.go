@@ -1,0 +1,108 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/headgate/headgate/core/internal/algo"
+)
+
+// The largest values that are accepted.
+const (
+	// MaxCount bounds a limit's count and burst.
+	MaxCount = algo.MaxCount
+	// MaxPeriod bounds a limit's period and lockout: five leap years.
+	MaxPeriod = algo.MaxPeriod * time.Microsecond
+	// MaxChecks bounds the checks of one call.
+	MaxChecks = 64
+)
+
+// Limit is an allowance and the algorithm that enforces it. Limits are values:
+// they can be compared and shared, and their methods return changed copies.
+//
+// The zero Limit is invalid. So is one made from bad arguments; Validate says
+// why, as does any call that uses it.
+type Limit struct {
+	spec      algo.Spec
+	unlimited bool
+	problem   string
+}
+
+// TokenBucket allows n per period, refilled smoothly, and up to n at once
+// unless [Limit.WithBurst] says otherwise.
+func TokenBucket(n int64, per time.Duration) Limit { return newLimit(algo.Bucket, n, per) }
+
+// FixedWindow allows n in a window that opens at the key's first request.
+// Around a window's end, up to 2n can pass in quick succession.
+func FixedWindow(n int64, per time.Duration) Limit { return newLimit(algo.Fixed, n, per) }
+
+// SlidingWindow allows about n in any period. It counts this window, plus the
+// last one weighted by how much of it the period still covers.
+func SlidingWindow(n int64, per time.Duration) Limit { return newLimit(algo.Sliding, n, per) }
+
+// SlidingLog allows exactly n in any period. It stores the time of each
+// request, so its memory grows with n.
+func SlidingLog(n int64, per time.Duration) Limit { return newLimit(algo.Log, n, per) }
+
+// Unlimited allows everything, and counts nothing.
+func Unlimited() Limit { return Limit{unlimited: true} }
+
+func newLimit(kind algo.Kind, n int64, per time.Duration) Limit {
+	switch {
+	case n < 0 || n > MaxCount:
+		return invalid("the count is %d, and must be from 0 to 10^15", n)
+	case per < time.Millisecond || per > MaxPeriod:
+		return invalid("the period is %v, and must be from 1ms to 5 years", per)
+	}
+	return Limit{spec: algo.Spec{Kind: kind, N: n, Cap: n, Period: micros(per)}}
+}
+
+func invalid[T int64 | time.Duration | string](format string, value T) Limit {
+	return Limit{problem: fmt.Sprintf(format, value)}
+}
+
+// micros rounds up, so that a limit is never looser than asked.
+func micros(d time.Duration) int64 { return (d + time.Microsecond - 1).Microseconds() }
+
+// WithBurst sets how many tokens a [TokenBucket] holds.
+func (l Limit) WithBurst(n int64) Limit {
+	switch {
+	case l.spec.Kind == 0:
+		return l
+	case l.spec.Kind != algo.Bucket:
+		return invalid("only a token bucket has a burst, and this is %s", l.String())
+	case n < 1 || n > MaxCount:
+		return invalid("the burst is %d, and must be from 1 to 10^15", n)
+	}
+	if l.spec.N > 0 { // a count of 0 refuses all
+		l.spec.Cap = n
+	}
+	if l.spec.FillTime() > algo.Forever {
+		return invalid("a burst of %d would take over 100 years to refill", n)
+	}
+	return l
+}
+
+// Shadow makes a limit that is counted and reported, but never refuses and
+// sends no headers. [Decision.ShadowRefused] tells what it would have done.
+func (l Limit) Shadow() Limit {
+	l.spec.Shadow = l.spec.Kind != 0
+	return l
+}
+
+// Rate returns the limit's count and period, or zeros if it is [Unlimited] or invalid.
+func (l Limit) Rate() (n int64, per time.Duration) {
+	return l.spec.N, time.Duration(l.spec.Period) * time.Microsecond
+}
+
+// Validate says what is wrong with the limit, if anything.
+func (l Limit) Validate() error {
+	switch {
+	case l.problem != "":
+		return errors.New("invalid limit: " + l.problem)
+	case l.spec.Kind == 0 && !l.unlimited:
+		return errors.New("no limit is set; for none, use core.Unlimited()")
+	}
+	return nil
+}

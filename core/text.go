@@ -1,0 +1,75 @@
+package core
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/headgate/headgate/core/internal/algo"
+)
+
+// kindWords are the algorithms as String writes them. A sliding window goes without saying.
+var kindWords = map[algo.Kind]string{
+	algo.Bucket: " token bucket",
+	algo.Fixed:  " fixed window",
+	algo.Log:    " sliding log",
+}
+
+// String returns the limit in words that [ParseLimit] reads back,
+// such as "100/minute" or "10/30s token bucket burst 5".
+func (l Limit) String() string {
+	if l.unlimited {
+		return "unlimited"
+	}
+	if err := l.Validate(); err != nil {
+		return err.Error()
+	}
+	sp := l.spec
+	var b strings.Builder
+	fmt.Fprintf(&b, "%d/%s%s", sp.N, periodWords(sp.Period), kindWords[sp.Kind])
+	if sp.Cap != sp.N {
+		fmt.Fprintf(&b, " burst %d", sp.Cap)
+	}
+	if sp.Shadow {
+		b.WriteString(" shadow")
+	}
+	return b.String()
+}
+
+func periodWords(micros int64) string {
+	d := time.Duration(micros) * time.Microsecond
+	for _, u := range timeUnits {
+		if d == u.length && d >= time.Second {
+			return u.names[0]
+		}
+	}
+	return durationWords(d)
+}
+
+// durationWords writes d in the largest unit that divides it.
+func durationWords(d time.Duration) string {
+	u := timeUnits[len(timeUnits)-1]
+	for _, u = range timeUnits[1:] { // "14d" reads better than "2w"
+		if d%u.length == 0 {
+			break
+		}
+	}
+	return fmt.Sprintf("%d%s", d/u.length, u.names[1])
+}
+
+// MarshalText returns [Limit.String], or the error of an invalid limit.
+func (l Limit) MarshalText() ([]byte, error) {
+	if err := l.Validate(); err != nil {
+		return nil, err
+	}
+	return []byte(l.String()), nil
+}
+
+// UnmarshalText is [ParseLimit], for flags and configuration files.
+func (l *Limit) UnmarshalText(text []byte) error {
+	parsed, err := ParseLimit(string(text))
+	if err == nil {
+		*l = parsed
+	}
+	return err
+}
