@@ -17,6 +17,8 @@ import (
 // the death of the test process looks like. macOS has no parent-death signal.
 const watchdog = `trap '' INT HUP TERM; read -r _ || kill -9 "$1"`
 
+const logName = "output.log"
+
 // forking is held while a child shares this process's sockets.
 var forking sync.RWMutex
 
@@ -30,7 +32,7 @@ type process struct {
 // spawn runs a program in dir and waits until its output holds ready. Unlike
 // a reply on the port, that can only come from this very process.
 func spawn(dir, ready, binary string, args ...string) (*process, error) {
-	p := &process{logPath: filepath.Join(dir, "output.log"), exited: make(chan struct{})}
+	p := &process{logPath: filepath.Join(dir, logName), exited: make(chan struct{})}
 	log, err := os.Create(p.logPath)
 	if err != nil {
 		return nil, err
@@ -83,12 +85,22 @@ func (p *process) awaitOutput(text string) error {
 		}
 		select {
 		case <-p.exited:
-			output, err = os.ReadFile(p.logPath)
-			return errors.Join(fmt.Errorf("exited:\n%s", output), err)
+			return p.exitError()
 		case <-timeout:
 			return fmt.Errorf("never printed %q:\n%s", text, output)
 		case <-time.After(2 * time.Millisecond):
 		}
+	}
+}
+
+// exitError is nil while the process runs, and then holds its output.
+func (p *process) exitError() error {
+	select {
+	case <-p.exited:
+		output, err := os.ReadFile(p.logPath)
+		return errors.Join(fmt.Errorf("exited:\n%s", output), err)
+	default:
+		return nil
 	}
 }
 

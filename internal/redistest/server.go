@@ -11,14 +11,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// A Server is one Redis process. Kill and Restart must not run concurrently
-// with its other methods.
+// A Server is one Redis process. Restart must not run concurrently with its
+// other methods.
 type Server struct {
 	Addr string
 	TLS  *tls.Config // What a client needs; nil unless from StartTLS.
@@ -30,6 +31,7 @@ type Server struct {
 	args   []string
 	ready  string // Its log says this once it listens.
 	proc   *process
+	silent atomic.Bool // Killed or paused, so not worth asking.
 }
 
 // Start starts an empty server. args are added to its command line, as in
@@ -74,7 +76,10 @@ func (s *Server) dial() *redis.Client {
 }
 
 // Kill ends the server with SIGKILL, and returns once its port is closed.
-func (s *Server) Kill() { s.proc.stop() }
+func (s *Server) Kill() {
+	s.silent.Store(true)
+	s.proc.stop()
+}
 
 // Restart kills the server if it runs, and starts it on the same port with no
 // keys and no scripts. A cluster node keeps its identity.
@@ -88,12 +93,14 @@ func (s *Server) Restart() {
 	proc, err := spawn(s.dir, s.ready, s.binary, s.args...)
 	must(s.t, "restart "+s.Addr, err)
 	s.proc = proc
+	s.silent.Store(false)
 }
 
 // Pause freezes the server. The kernel still accepts connections and requests
 // for it, and it runs them after Resume.
 func (s *Server) Pause() {
 	s.t.Helper()
+	s.silent.Store(true)
 	must(s.t, "pause "+s.Addr, s.proc.Signal(syscall.SIGSTOP))
 }
 
@@ -101,13 +108,13 @@ func (s *Server) Pause() {
 func (s *Server) Resume() {
 	s.t.Helper()
 	must(s.t, "resume "+s.Addr, s.proc.Signal(syscall.SIGCONT))
+	s.silent.Store(false)
 }
 
 // CPU returns the user and system time that the server has used since it started.
 func (s *Server) CPU() time.Duration {
 	s.t.Helper()
-	info, err := s.query("info", "cpu")
-	must(s.t, "INFO", err)
+	info := s.run("info", "cpu")
 	var total time.Duration
 	for _, name := range []string{"used_cpu_user", "used_cpu_sys"} {
 		used, err := time.ParseDuration(infoField(info, name) + "s")
@@ -145,4 +152,39 @@ func infoField(info, name string) string {
 		}
 	}
 	return ""
+}
+
+// awaitField waits until the reply to command gives the field name that value.
+func (s *Server) awaitField(name, want string, command ...string) {
+	s.t.Helper()
+	await(s.t, name+":"+want+" on "+s.Addr, func() error {
+		info, err := s.query(command...)
+		if got := infoField(info, name); err == nil && got != want {
+			return fmt.Errorf("it is %q", got)
+		}
+		return err
+	})
+}
+
+// awaitSync waits until a replica has its master's data.
+func (s *Server) awaitSync() {
+	s.t.Helper()
+	s.awaitField("master_link_status", "up", "info", "replication")
+}
+
+func startMany(t TB, n int, args ...string) []*Server {
+	t.Helper()
+	servers := make([]*Server, n)
+	for i := range servers {
+		servers[i] = Start(t, args...)
+	}
+	return servers
+}
+
+func addrsOf(servers []*Server) []string {
+	addrs := make([]string, len(servers))
+	for i, s := range servers {
+		addrs[i] = s.Addr
+	}
+	return addrs
 }

@@ -1,0 +1,114 @@
+package redistest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A Nutcracker is a sharding proxy (twemproxy) before independent servers.
+// It sends a script to the shard of its first key without checking the others,
+// and closes the connection on a command that it does not know.
+type Nutcracker struct {
+	Addr    string
+	Servers []*Server
+
+	t TB
+}
+
+// StartNutcracker starts the proxy and its shards. With hashTag it places a
+// key by the part in {braces}, else by all of it. The program is
+// $HEADGATE_TEST_NUTCRACKER, else nutcracker on PATH, else the test is skipped.
+func StartNutcracker(t TB, shards int, hashTag bool) *Nutcracker {
+	t.Helper()
+	binary := findBinary(t, nutcrackerEnv, "nutcracker", "/usr/sbin/nutcracker")
+	n := &Nutcracker{t: t, Servers: startMany(t, shards)}
+	dir := t.TempDir()
+	path := filepath.Join(dir, "nutcracker.yml")
+	onFreePort(t, "start nutcracker", func(port int) error {
+		n.Addr = addrOf(port)
+		must(t, "write nutcracker's configuration", os.WriteFile(path, n.config(hashTag), 0o600))
+		// It prints this before it binds, so only a request shows that it is up.
+		proc, err := spawn(dir, "started on pid", binary,
+			"--conf-file", path, "--output", filepath.Join(dir, logName),
+			"--pid-file", filepath.Join(dir, "nutcracker.pid"),
+			"--stats-addr", loopback, "--stats-port", strconv.Itoa(port+busOffset))
+		if err != nil {
+			return err
+		}
+		t.Cleanup(proc.stop)
+		return n.awaitShards(proc)
+	})
+	return n
+}
+
+func (n *Nutcracker) config(hashTag bool) []byte {
+	// The default hash, FNV, sends keys that differ only at their end to one shard.
+	config := fmt.Appendf(nil, "pool:\n  listen: %s\n  redis: true\n  hash: murmur\n", n.Addr)
+	if hashTag {
+		config = append(config, "  hash_tag: \"{}\"\n"...)
+	}
+	config = append(config, "  servers:\n"...)
+	for i, s := range n.Servers {
+		config = fmt.Appendf(config, "    - %s:1 shard%d\n", s.Addr, i)
+	}
+	return config
+}
+
+// awaitShards waits until a read through Addr finds a mark left on our shards.
+func (n *Nutcracker) awaitShards(proc *process) (exited error) {
+	n.t.Helper()
+	for _, s := range n.Servers {
+		s.run("set", "mark", n.Addr)
+	}
+	client := n.dial()
+	defer func() { _ = client.Close() }()
+	await(n.t, "nutcracker", func() error {
+		if exited = proc.exitError(); exited != nil {
+			return nil
+		}
+		return client.Get(context.Background(), "mark").Err()
+	})
+	for _, s := range n.Servers {
+		s.run("flushall")
+	}
+	return exited
+}
+
+// Client returns a new plain client, closed at cleanup. It skips go-redis's
+// handshake, HELLO and CLIENT SETINFO, on which nutcracker would hang up.
+func (n *Nutcracker) Client() *redis.Client { return closeAtCleanup(n.t, n.dial()) }
+
+func (n *Nutcracker) dial() *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: n.Addr, Protocol: 2, DisableIdentity: true})
+	client.AddHook(noHello{})
+	return client
+}
+
+// noHello answers HELLO as an old server would. No option turns it off.
+type noHello struct{}
+
+func (noHello) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (noHello) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (noHello) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if cmd.Name() != "hello" {
+			return next(ctx, cmd)
+		}
+		cmd.SetErr(unknownCommandError{})
+		return cmd.Err()
+	}
+}
+
+type unknownCommandError struct{}
+
+func (unknownCommandError) Error() string { return "ERR unknown command" }
+func (unknownCommandError) RedisError()   {}
