@@ -1,0 +1,23 @@
+# ARGS goes to the command behind a target: make test ARGS='-run Exact'.
+
+.PHONY: test test-servers lint demo bench
+
+# Every module, with -race, on real servers. Installs one if there is none.
+test:
+	@scripts/test.sh $(ARGS)
+
+# The tests of core/ on each supported version of Redis and Valkey.
+test-servers:
+	@scripts/test-servers.sh $(ARGS)
+
+# go build, go vet and golangci-lint in every module.
+lint:
+	@scripts/lint.sh $(ARGS)
+
+# Sends a burst to an example server. Uses Redis if REDIS_URL is set.
+demo:
+	@go run ./examples/demo
+
+# Headgate beside its rivals. ARGS=-h lists the flags.
+bench:
+	@scripts/bench.sh $(ARGS)

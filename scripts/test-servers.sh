@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Runs the tests of core/ on each supported server. Arguments go to go test.
+source "$(dirname "$0")/lib.sh"
+
+servers=(redis-server=6.2 redis-server=7.0 redis-server=8.8 valkey-server=9.1)
+
+# server_path prints the system's server if it has that version, else conda-forge's.
+server_path() {
+	if have "$1" && [[ $("$1" --version) == *" v=$2."* ]]; then
+		command -v "$1"
+	else
+		conda_server "$1" "$2"
+	fi
+}
+
+need_race
+want_nutcracker
+failed=
+for server in "${servers[@]}"; do
+	if ! HEADGATE_TEST_SERVER=$(server_path "${server%=*}" "${server#*=}"); then
+		failed+=" $server (not installed)"
+		continue
+	fi
+	need_server
+	go test -race -count=1 ./core/... "$@" || failed+=" $server"
+done
+[[ -z $failed ]] || die "failed on$failed"
+say "Passed on ${servers[*]}."

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Runs every module's tests with -race. Arguments go to go test.
+source "$(dirname "$0")/lib.sh"
+
+need_race
+need_server
+want_nutcracker
+# Go's test cache cannot tell that the server was upgraded.
+in_each_module go test -race -count=1 ./... "$@"
