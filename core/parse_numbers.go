@@ -84,7 +84,9 @@ func (p *parser) duration() (time.Duration, error) {
 			n.SetString(m[1])
 		}
 		total.Add(total, n.Mul(n, big.NewRat(int64(length), 1)))
-		previous = length
+		if previous = length; m[1] == "" {
+			break // "minute 10s" is no way to write 70 s
+		}
 	}
 	if total.Cmp(big.NewRat(int64(MaxPeriod), 1)) > 0 {
 		return 0, errors.New("the time is above the maximum of 5 years")

@@ -73,12 +73,15 @@ func (s *Store) GiveBack(ops []algo.Op) {
 }
 
 func (s *Store) start(ctx context.Context, mode algo.Mode, ops []algo.Op, wait time.Duration) error {
-	keys := make([]counter, 0, 4)
+	keys, now := s.counters(ops, make([]counter, 0, 4)), s.elapsed()
+	return s.run(ctx, job{mode: mode, start: now, until: now + wait}, ops, keys)
+}
+
+func (s *Store) counters(ops []algo.Op, keys []counter) []counter {
 	for i := range ops {
 		keys = append(keys, counterOf(s.cfg.Prefix, &ops[i]))
 	}
-	now := s.elapsed()
-	return s.run(ctx, job{mode: mode, start: now, until: now + wait}, ops, keys)
+	return keys
 }
 
 // job is the terms on which some ops are sent.

@@ -85,7 +85,7 @@ func (c *call) encode(h header) []byte {
 		}
 	}
 	for _, s := range c.steps {
-		b = append(b, s.key, s.spec, s.count)
+		b = append(b, s.key+1, s.spec+1, s.count) // Lua counts from 1
 	}
 	appendDoubles(b[:0], notBefore, notAfter)
 	return b

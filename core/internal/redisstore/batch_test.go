@@ -1,0 +1,72 @@
+package redisstore
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/memstore"
+	"github.com/headgate/headgate/internal/redistest"
+)
+
+// Full batches, with merged and joined ops, give what the same calls give one by one in memory.
+func TestBatchEqualsItsCallsInTurn(t *testing.T) {
+	now := time.Date(2031, time.May, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
+	clock := func() int64 { return now }
+	memory := memstore.New(1000)
+	memory.Clock = clock
+	s := New(Config{Client: redistest.Start(t).Client(), Prefix: "hg:", Timeout: time.Minute, Logger: slog.Default, Clock: clock})
+	w, rng := newWorker(s.root), rand.New(rand.NewPCG(1, 2))
+
+	for range 150 {
+		now += rng.Int64N(40 * algo.Second)
+		b := newBatch(s.elapsed(), time.Minute)
+		var want []algo.Op
+		for b.work < maxWork-10 {
+			mode, ops := randomCall(rng)
+			for range 1 + rng.IntN(2)*rng.IntN(6) {
+				if work := weigh(ops); b.work+work <= maxWork {
+					b.add(job{mode: mode}, ops, s.counters(ops, nil), work)
+					want = append(want, slices.Clone(ops)...)
+					memory.Do(mode, want[len(want)-len(ops):])
+				}
+			}
+		}
+		_, err := w.send(context.Background(), b, linkState{})
+		require.NoError(t, err)
+		for _, r := range b.requests {
+			require.NoError(t, r.err)
+			for i := r.from; i < r.to && r.mode <= algo.Peek; i++ {
+				require.Equal(t, answers(&want[i]), answers(&b.ops[i]), "%+v\n%+v", want[i], b.ops[i])
+			}
+		}
+	}
+}
+
+func randomCall(rng *rand.Rand) (mode algo.Mode, ops []algo.Op) {
+	for _, key := range rng.Perm(3)[:1+rng.IntN(2)*rng.IntN(3)] {
+		kind := algo.Kind(1 + rng.IntN(int(algo.Log)))
+		spec := algo.Spec{Kind: kind, N: 20, Cap: 20, Period: algo.Minute.Span(), Shadow: rng.IntN(8) == 0}
+		spec.Calendar.Unit, spec.Lockout = algo.Minute, int64(key)*35*algo.Second
+		ops = append(ops, algo.Op{Key: strconv.Itoa(key), Spec: spec, Cost: 1 + rng.Int64N(3)})
+	}
+	if roll := rng.IntN(50); roll < 5 {
+		return []algo.Mode{algo.Peek, algo.Peek, algo.Peek, algo.Settle, algo.Reset}[roll], ops
+	}
+	return algo.Take, ops
+}
+
+func answers(op *algo.Op) [5]int64 {
+	a := [5]int64{int64(flag(op.Fits)), int64(flag(op.Charged)), op.Remaining(), op.WholeAt()}
+	if !op.Fits {
+		a[4] = op.ReadyAt()
+	}
+	return a
+}

@@ -1,0 +1,112 @@
+package core_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/core"
+)
+
+const day = 24 * time.Hour
+
+var spellings = map[core.Limit][]string{
+	core.SlidingWindow(100, time.Minute): {
+		"100/minute", "100/min", "100 per Minute", " 100 / m\r\n", "100\u00a0per\u00a0min", "100/1m", "100/60s", "100 req/min",
+		"100 requests a minute", "100r/m", "100 RPM", "100/MIN", "100 every 60 seconds", "100/minute (sliding window)", "100.0/min",
+	},
+	core.SlidingWindow(10, 30*time.Second): {"10/30s", "10 per 30 seconds", "10 in 30 sec", "10/0.5m"},
+	core.SlidingWindow(10_000, day): {
+		"10000/day", "10,000/day", "10_000/d", "10 000 per day", "10\u202f000/day", "10'000/day", "10k/24h", "1e4/day", "10 thousand calls a day",
+	},
+	core.SlidingWindow(1_500_000, 90*time.Minute): {"1500000/90m", "1.5M/1h30m", "1.500.000/1.5h", "1.5 million tokens per 1 hour 30 minutes"},
+	core.SlidingWindow(1e12, 366*day):             {"1000000000000/366d", "1 trillion bytes/366 days"},
+	core.SlidingWindow(0, 14*day):                 {"0/14d", "0 per 2 weeks"},
+	core.SlidingWindow(10, time.Second):           {"10/second", "010/s", "10rps", "10 qps"},
+	core.SlidingWindow(1, 1500*time.Microsecond):  {"1/1500us", "1/1.5ms"},
+	core.TokenBucket(5, time.Hour):                {"5/hour token bucket", "5 an hour, TokenBucket", "5/h burst 5"},
+	core.TokenBucket(5, time.Hour).WithBurst(2000): {
+		"5/hour token bucket burst 2000", "5/h burst=2,000", "5/h, burst: 2k, token_bucket", "5/h with burst of 2000",
+	},
+	core.FixedWindow(5, 7*day).Shadow():  {"5/week fixed window shadow", "5/7d; Shadow; fixed-window"},
+	core.SlidingLog(5, 15*time.Minute):   {"5/15m sliding log", "5 attempts per 15 minutes, sliding log"},
+	core.SlidingLog(5, time.Millisecond): {"5/1ms sliding log"},
+	core.Unlimited():                     {"unlimited", "Unlimited"},
+}
+
+var misspellings = map[string]string{
+	"":                                "lacks a count",
+	"minute":                          `found "minute" in place of a count`,
+	"100":                             "lacks a period",
+	"100/":                            "lacks a length of time",
+	"100/60":                          `found "60" in place of a length of time with its unit`,
+	"100/fortnight":                   `"fortnight" is not a unit`,
+	"100/M":                           "ambiguous",
+	"1.000/day":                       "ambiguous",
+	"1,5/s":                           "ambiguous",
+	"1,00/s":                          "ambiguous",
+	"1/1.000s":                        "ambiguous",
+	"0.5/s":                           "not whole",
+	"-1/s":                            "negative",
+	"1e16/s":                          "maximum",
+	"99999999999999999999/s":          "maximum",
+	"1/0s":                            "from 1ms",
+	"1/99999999999999999999d":         "maximum",
+	"5/10s 3h":                        "second length",
+	"5/min 10s":                       `found "10s"`,
+	"5/min, 100/day":                  `found "100/day"`,
+	"5/min leaky bucket":              `found "leaky bucket"`,
+	"5/min fixed window burst 3":      "only a token bucket",
+	"5/min sliding log, fixed window": "algorithm twice",
+	"5/min burst":                     "lacks a count",
+	strings.Repeat("1", 1000):         "the most is 256",
+}
+
+func TestParseLimit(t *testing.T) {
+	for want, texts := range spellings {
+		assert.Equal(t, texts[0], want.String())
+		for _, text := range texts {
+			got, err := core.ParseLimit(text)
+			assert.NoError(t, err)
+			assert.Equal(t, want, got, text)
+		}
+	}
+	for text, want := range misspellings {
+		_, err := core.ParseLimit(text)
+		assert.ErrorContains(t, err, want, text)
+	}
+}
+
+func TestLimitInJSON(t *testing.T) {
+	var cfg struct{ Limit core.Limit }
+	require.NoError(t, json.Unmarshal([]byte(`{"Limit": "100 per min"}`), &cfg))
+	text, err := json.Marshal(cfg)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"Limit": "100/minute"}`, string(text))
+	assert.ErrorContains(t, json.Unmarshal([]byte(`{"Limit": "100"}`), &cfg), "lacks a period")
+}
+
+func FuzzParseLimit(f *testing.F) {
+	for _, texts := range spellings {
+		for _, text := range texts {
+			f.Add(text)
+		}
+	}
+	for text := range misspellings {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		limit, err := core.ParseLimit(text)
+		if err != nil {
+			require.Error(t, limit.Validate())
+			return
+		}
+		again, err := core.ParseLimit(limit.String())
+		require.NoError(t, err)
+		require.Equal(t, limit, again)
+	})
+}
