@@ -87,6 +87,7 @@ func TestDropNextReplyWaitsForAScript(t *testing.T) {
 	require.ErrorIs(t, r.add(), io.EOF)
 	r.requireCount("2")
 	require.NoError(t, r.add())
+	r.requireCount("3")
 }
 
 func TestDropIdleFailsTheNextRequestOnly(t *testing.T) {
