@@ -1,0 +1,89 @@
+// Bench measures Headgate beside other limiters, on a Redis that it starts,
+// and prints one table. Run it with make bench.
+//
+// Contenders take turns within each round, so that a noisy moment does not
+// fall on one of them alone. Each figure is the median of the rounds.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"regexp"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"time"
+)
+
+type options struct {
+	run, only  regexp.Regexp
+	rounds     int
+	duration   time.Duration
+	cpuProfile string
+}
+
+func main() {
+	log.SetFlags(0)
+	var o options
+	all := regexp.MustCompile("")
+	flag.TextVar(&o.run, "run", all, "run the scenarios that match this `regexp`")
+	flag.TextVar(&o.only, "only", all, "run the contenders that match this `regexp`")
+	flag.IntVar(&o.rounds, "rounds", 5, "measurements of each contender")
+	flag.DurationVar(&o.duration, "time", 750*time.Millisecond, "length of one measurement")
+	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile to this `file`; narrow it with -run and -only")
+	flag.Parse()
+	if err := run(&o); err != nil {
+		log.Fatal("bench: ", err)
+	}
+}
+
+func run(o *options) (err error) {
+	if o.rounds < 1 || o.duration <= 0 {
+		return errors.New("-rounds and -time must be above zero")
+	}
+	chosen := choose(scenarios, &o.run, &o.only)
+	if len(chosen) == 0 {
+		return errors.New("-run and -only leave nothing to measure")
+	}
+	if o.cpuProfile != "" {
+		file, createErr := os.Create(o.cpuProfile)
+		if createErr != nil {
+			return createErr
+		}
+		defer func() { err = errors.Join(err, file.Close()) }()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+
+	var results []result
+	for _, s := range chosen {
+		log.Printf("measuring %s", s.name)
+		rows, err := s.play(o.rounds, o.duration)
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		results = append(results, result{s, rows})
+	}
+	fmt.Printf("\n%s %s/%s, %d cores; median of %d x %v; only decisions admitted by the store count\n\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), o.rounds, o.duration)
+	return writeTable(os.Stdout, results)
+}
+
+// choose returns the scenarios that match run, with the contenders that match only.
+func choose(all []scenario, run, only *regexp.Regexp) []scenario {
+	var chosen []scenario
+	for _, s := range all {
+		s.contenders = slices.DeleteFunc(slices.Clone(s.contenders), func(c contender) bool {
+			return !only.MatchString(c.name)
+		})
+		if run.MatchString(s.name) && len(s.contenders) > 0 {
+			chosen = append(chosen, s)
+		}
+	}
+	return chosen
+}
