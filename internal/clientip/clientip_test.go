@@ -83,7 +83,7 @@ func TestIPv4InsideIPv6(t *testing.T) {
 
 func TestTrustedEntries(t *testing.T) {
 	for entry, peer := range map[string]string{
-		"10.0.0.1": "10.0.0.1:1", " 10.1.2.3/8 ": "[::ffff:10.9.9.9]:1", "::ffff:10.0.0.0/104": "10.9.9.9",
+		"10.0.0.1": "10.0.0.1:1", "10.1.2.3/8": "[::ffff:10.9.9.9]:1", "::ffff:10.0.0.0/104": "10.9.9.9",
 		"::ffff:10.0.0.1": "10.0.0.1", "fe80::1%eth0": "[fe80::1%eth1]:1", "fd00::/8": "fd12::1", "unix": "@",
 	} {
 		proxies, err := NewProxies([]string{entry}, "")

@@ -18,10 +18,10 @@ type format struct {
 }
 
 func formatOf(header string) format {
-	switch header = strings.ToLower(header); {
-	case header == "forwarded":
+	switch header = strings.ToLower(header); header {
+	case "forwarded":
 		return format{chain: true, quoted: true, parse: parseForwarded}
-	case header == "cloudfront-viewer-address":
+	case "cloudfront-viewer-address":
 		return format{parse: parseCloudFront}
 	default:
 		return format{chain: strings.HasSuffix(header, "forwarded-for"), parse: Parse}

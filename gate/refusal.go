@@ -1,0 +1,94 @@
+package gate
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/keyfunc"
+)
+
+// Response is your own answer to a refused request; see [Config.Refusal]. Each field left zero keeps its default.
+// The gate only reads it, so one Response can serve many requests.
+type Response struct {
+	// Status is from 200 to 599. Default: 429, or 503 when failing closed.
+	Status int
+	// Header is set on top of Retry-After and the quota headers. A name with no values removes that header.
+	Header http.Header
+	// Body is sent as text/plain unless Header has a Content-Type. Nil keeps the problem+json body.
+	Body []byte
+}
+
+const (
+	problemJSON  = "application/problem+json"
+	problemTypes = `{"type":"https://iana.org/assignments/http-problem-types#`
+
+	overLimitProblem   = problemTypes + `quota-exceeded","title":"Too Many Requests","detail":"The rate limit is used up. Try again later."`
+	tooCostlyProblem   = problemTypes + `quota-exceeded","title":"Too Many Requests","detail":"The request costs more than the limit ever allows."`
+	unavailableProblem = problemTypes + `temporary-reduced-capacity","title":"Service Unavailable","detail":"The rate limit cannot be checked now. Try again later."`
+)
+
+// lineBreaks would split a header in a server that writes values as they are.
+var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
+
+func (g *Guard) refuse(req keyfunc.Request, x Exchange, result *Result) error {
+	d := &result.decision
+	var response Response
+	if refusal := g.gate.config.Refusal; refusal != nil {
+		response = refusal(req, *d)
+	}
+	if response.Status < 200 || response.Status > 599 {
+		response.Status = http.StatusTooManyRequests
+		if d.Reason == core.Unavailable {
+			response.Status = http.StatusServiceUnavailable
+		}
+	}
+	contentType := "text/plain; charset=utf-8"
+	if response.Body == nil {
+		contentType, response.Body = problemJSON, g.problem(response.Status, result)
+	}
+
+	x.SetHeader("Content-Type", []string{contentType})
+	if after, ok := retryAfter(d); ok {
+		x.SetHeader("Retry-After", []string{strconv.FormatInt(after, 10)})
+	}
+	for name, values := range response.Header {
+		own := make([]string, len(values))
+		for i, value := range values {
+			own[i] = lineBreaks.Replace(value)
+		}
+		x.SetHeader(http.CanonicalHeaderKey(name), own)
+	}
+	return x.Respond(response.Status, response.Body)
+}
+
+// problem returns the RFC 9457 body of a refusal.
+func (g *Guard) problem(status int, result *Result) []byte {
+	var opening string
+	switch result.decision.Reason {
+	case core.TooCostly:
+		opening = tooCostlyProblem
+	case core.Unavailable:
+		opening = unavailableProblem
+	default:
+		opening = overLimitProblem
+	}
+	body := append(make([]byte, 0, 256), opening...)
+	body = strconv.AppendInt(append(body, `,"status":`...), int64(status), 10)
+	body = append(body, `,"violated-policies":[`...)
+	separator := ""
+	for i := range result.checks {
+		if check := &result.checks[i]; !check.Result.Allowed {
+			body = append(append(body, separator...), g.labels[check.Name].json...)
+			separator = ","
+		}
+	}
+	return append(body, "]}\n"...)
+}
+
+func respondError(x Exchange, status int) error {
+	x.SetHeader("Content-Type", []string{problemJSON})
+	return x.Respond(status, fmt.Appendf(nil, `{"title":%q,"status":%d}`+"\n", http.StatusText(status), status))
+}

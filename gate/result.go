@@ -1,0 +1,122 @@
+package gate
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/internal/httpview"
+)
+
+// Result is what the middlewares that a request has passed decided about it. A nil *Result has no decisions.
+// It may be kept after the request.
+type Result struct {
+	guard    *Guard
+	outer    *Result // of the middleware before this one
+	checks   []core.Check
+	decision core.Decision
+
+	// Most middlewares have one rule, which then needs no allocations of its own.
+	firstCheck   [1]core.Check
+	headerValues [3]string
+}
+
+// From returns the Result of the request that ctx belongs to, or nil if no rule has applied to it.
+// Pass the request's context: in Gin the *gin.Context will do, and in Fiber it is c.UserContext().
+func From(ctx context.Context) *Result {
+	if ctx == nil {
+		return nil
+	}
+	result, ok := ctx.Value(resultKey{}).(*Result)
+	if !ok && httpview.RequestKey != nil {
+		if r, _ := ctx.Value(httpview.RequestKey).(*http.Request); r != nil {
+			result, _ = r.Context().Value(resultKey{}).(*Result)
+		}
+	}
+	return result
+}
+
+// Decision returns the decision of the tightest limit so far, or the refusal. It reports false if there is none.
+func (r *Result) Decision() (core.Decision, bool) {
+	if r == nil {
+		return core.Decision{}, false
+	}
+	tightest := r
+	for outer := r.outer; outer != nil && r.decision.Allowed; outer = outer.outer {
+		if tighter(&outer.decision, &tightest.decision) {
+			tightest = outer
+		}
+	}
+	return tightest.decision, true
+}
+
+// Rule returns the named rule's own decision. It reports false if the request skipped the rule or never met it.
+func (r *Result) Rule(name string) (core.Decision, bool) {
+	for ; r != nil; r = r.outer {
+		if check := r.check(name); check != nil {
+			return *check.Result, true
+		}
+	}
+	return core.Decision{}, false
+}
+
+func (r *Result) check(name string) *core.Check {
+	for i := range r.checks {
+		if r.checks[i].Name == name {
+			return &r.checks[i]
+		}
+	}
+	return nil
+}
+
+// collectDecisions gives each check a place for its own decision.
+func (r *Result) collectDecisions() {
+	if len(r.checks) == 1 {
+		r.checks[0].Result = &r.decision // a lone check's decision is the call's
+		return
+	}
+	decisions := make([]core.Decision, len(r.checks))
+	for i := range r.checks {
+		r.checks[i].Result = &decisions[i]
+	}
+}
+
+// tighter reports whether a says more than b about when the caller will be refused.
+func tighter(a, b *core.Decision) bool {
+	switch {
+	case a.ResetAt.IsZero() || b.ResetAt.IsZero():
+		return !a.ResetAt.IsZero()
+	case a.Shadow != b.Shadow:
+		return b.Shadow
+	case a.Remaining != b.Remaining:
+		return a.Remaining < b.Remaining
+	default:
+		return a.ResetAt.After(b.ResetAt)
+	}
+}
+
+type resultKey struct{}
+
+// A resultContext is context.WithValue and its value in one allocation.
+type resultContext struct {
+	context.Context
+	result Result
+}
+
+func newResultContext(parent context.Context, guard *Guard) *resultContext {
+	c := &resultContext{Context: parent}
+	c.result.guard = guard
+	c.result.outer, _ = parent.Value(resultKey{}).(*Result)
+	c.result.checks = c.result.firstCheck[:0]
+	if n := len(guard.rules); n > 1 {
+		c.result.checks = make([]core.Check, 0, n)
+	}
+	return c
+}
+
+func (c *resultContext) Value(key any) any {
+	if key == (resultKey{}) {
+		return &c.result
+	}
+	return c.Context.Value(key)
+}

@@ -1,0 +1,108 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/keyfunc"
+)
+
+// Rule is one limit and whom it applies to. It needs a Name, and exactly one of Limit and LimitFor.
+// Its functions are called on the request's goroutine, for many requests at once.
+type Rule struct {
+	// Name is the counter's scope: one name on two routes is one counter. Callers see it when they are refused.
+	Name string
+
+	// Key says who is calling. Default: the client's IP. A caller whom Key does not know is counted by IP too,
+	// apart from every known caller.
+	Key keyfunc.Func
+
+	// Limit is what each caller may use.
+	Limit core.Limit
+
+	// LimitFor chooses the limit for each request, such as by plan. An error is logged and answered with a 500.
+	LimitFor func(keyfunc.Request) (core.Limit, error)
+
+	// Cost is how much of the limit a request uses. 0 means 1, as does a nil Cost; for free requests, use Skip.
+	Cost func(keyfunc.Request) int64
+
+	// Skip exempts a request from this rule.
+	Skip func(keyfunc.Request) bool
+
+	// OnFailure decides while the store is down. Default: the limiter's policy.
+	OnFailure core.FailurePolicy
+}
+
+// fallbackMark starts the key of an unknown caller. It is doubled on a known caller's key that starts with it.
+const fallbackMark = "~"
+
+var clientIP = keyfunc.IP()
+
+// Check returns the counter that the middleware uses for a caller, for Peek and Reset. Name the caller as you
+// know it: a user ID, an IP address, an API key; see [keyfunc.Func.Of].
+// If the rule has LimitFor, set the result's Limit to the caller's.
+func (r Rule) Check(key string) core.Check {
+	return r.check(knownKey(r.Key.Of(key)))
+}
+
+// FallbackCheck is [Rule.Check] for the callers at an IP address whom the rule's Key does not know.
+func (r Rule) FallbackCheck(ip string) core.Check {
+	if r.Key == nil {
+		return r.Check(ip)
+	}
+	return r.check(fallbackMark + clientIP.Of(ip))
+}
+
+func (r *Rule) check(key string) core.Check {
+	return core.Check{Name: r.Name, Key: key, Limit: r.Limit, OnFailure: r.OnFailure}
+}
+
+func knownKey(key string) string {
+	if strings.HasPrefix(key, fallbackMark) {
+		return fallbackMark + key
+	}
+	return key
+}
+
+func (r *Rule) validate() error {
+	hasLimit := r.Limit != core.Limit{}
+	switch {
+	case r.Name == "":
+		return errors.New("it needs a Name")
+	case hasLimit && r.LimitFor != nil:
+		return errors.New("it has both Limit and LimitFor: keep one")
+	case hasLimit:
+		return r.Limit.Validate()
+	case r.LimitFor == nil:
+		return errors.New("it needs a Limit or a LimitFor")
+	default:
+		return nil
+	}
+}
+
+// checkFor returns what the request is charged under this rule.
+func (r *Rule) checkFor(req keyfunc.Request, x Exchange) (core.Check, error) {
+	check := r.check(r.keyFor(req, x))
+	if r.LimitFor != nil {
+		var err error
+		if check.Limit, err = r.LimitFor(req); err != nil {
+			return core.Check{}, fmt.Errorf("rule %q: LimitFor: %w", r.Name, err)
+		}
+	}
+	if r.Cost != nil {
+		check.Cost = r.Cost(req)
+	}
+	return check, nil
+}
+
+func (r *Rule) keyFor(req keyfunc.Request, x Exchange) string {
+	if r.Key == nil {
+		return clientIP(req)
+	}
+	if key := r.Key(req); key != "" {
+		return knownKey(x.Keep(key))
+	}
+	return fallbackMark + clientIP(req)
+}

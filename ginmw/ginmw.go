@@ -1,0 +1,60 @@
+// Package ginmw is Headgate's middleware for Gin.
+package ginmw
+
+import (
+	"context"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/headgate/headgate/gate"
+	"github.com/headgate/headgate/internal/httpview"
+)
+
+// A *gin.Context hides its request's context by default. This lets gate.From find it, where c.Set would cost
+// every request a map.
+func init() { httpview.RequestKey = gin.ContextRequestKey }
+
+// New returns middleware that charges the rules together, all or nothing, for an engine, a group or a route.
+// A refusal aborts the chain. It panics on a bad rule, and names it.
+//
+// The client's address follows the gate's TrustedProxies, not Gin's, which trusts everyone by default.
+func New(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
+	guard := g.Guard(rules...)
+	return func(c *gin.Context) {
+		x := &exchange{c: c}
+		x.Writer, x.Request = c.Writer, c.Request
+		_ = guard.Serve(x) // neither Next nor Respond fails here
+	}
+}
+
+type exchange struct {
+	httpview.Exchange
+	c *gin.Context
+}
+
+func (x *exchange) Param(name string) string { return x.c.Param(name) }
+
+func (x *exchange) Native() any { return x.c }
+
+func (x *exchange) Value(key any) any {
+	if value, ok := x.c.Get(key); ok {
+		return value
+	}
+	return x.Exchange.Value(key)
+}
+
+func (x *exchange) SetContext(ctx context.Context) {
+	x.Exchange.SetContext(ctx)
+	x.c.Request = x.Request
+}
+
+func (x *exchange) Next() error {
+	defer x.Finish()
+	x.c.Next()
+	return nil
+}
+
+func (x *exchange) Respond(status int, body []byte) error {
+	x.c.Abort()
+	return x.Exchange.Respond(status, body)
+}

@@ -1,0 +1,52 @@
+package ginmw_test
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/gate"
+	"github.com/headgate/headgate/ginmw"
+	"github.com/headgate/headgate/internal/adaptertest"
+	"github.com/headgate/headgate/keyfunc"
+)
+
+type userKey struct{}
+
+func TestEarlierMiddlewareSeesTheRefusal(t *testing.T) {
+	g, _ := adaptertest.Roomy(t)
+	var user string
+	rule := gate.Rule{Name: "none", Limit: core.FixedWindow(0, time.Hour), Key: func(r keyfunc.Request) string {
+		assert.IsType(t, &gin.Context{}, r.Native())
+		user = keyfunc.User(userKey{})(r)
+		return user
+	}}
+	var decision core.Decision
+	var aborted bool
+	gin.SetMode(gin.TestMode)
+	router := gin.New()
+	router.GET("/", func(c *gin.Context) {
+		c.Request = c.Request.WithContext(context.WithValue(c.Request.Context(), userKey{}, 7))
+		c.Next()
+		decision, _ = gate.From(c).Decision()
+		aborted = c.IsAborted()
+	}, ginmw.New(g, rule))
+
+	router.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+	assert.True(t, aborted)
+	assert.Equal(t, "none", decision.Name)
+	assert.Equal(t, "7", user)
+}
+
+func BenchmarkMiddleware(b *testing.B) {
+	gin.SetMode(gin.ReleaseMode)
+	router := gin.New()
+	router.GET("/", ginmw.New(adaptertest.Roomy(b)), func(*gin.Context) {})
+	adaptertest.Benchmark(b, router)
+}

@@ -1,0 +1,65 @@
+// Package adaptertest holds the one table of behaviours that every adapter must pass, on both stores.
+// It imports no framework, so that adapters in other modules can run it too.
+package adaptertest
+
+import (
+	"context"
+	"io"
+	"net"
+	"slices"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate/gate"
+	"github.com/headgate/headgate/internal/redistest"
+)
+
+// Names that the table and a [Harness] agree on.
+const (
+	UserHeader = "X-User"
+	UserKey    = "user"
+	CORSHeader = "Access-Control-Allow-Origin"
+)
+
+// App is what a [Harness] builds in its framework. Every route takes every method, and ends in Handler:
+//
+//	/open            logger, CORS, Router
+//	/api/list        logger, CORS, Router, auth, Group
+//	/api/items/{id}  logger, CORS, Router, auth, Group, Route
+//
+// The logger is the framework's own, and writes to Log. The CORS step sets CORSHeader to "*". The auth step
+// stores the value of UserHeader under UserKey, in the framework's usual place.
+type App struct {
+	Gate                 *gate.Gate
+	Router, Group, Route []gate.Rule
+	Log                  io.Writer
+	// Handler takes the context that users pass to gate.From, and returns the body of a 200.
+	Handler func(context.Context) string
+}
+
+// Harness serves app on listener until the test ends.
+type Harness func(t *testing.T, app App, listener net.Listener)
+
+type behaviour struct {
+	name string
+	test func(*scene)
+}
+
+// Run tests an adapter.
+func Run(t *testing.T, harness Harness) {
+	run := func(t *testing.T, client redis.UniversalClient, behaviours []behaviour) {
+		for _, b := range behaviours {
+			t.Run(b.name, func(t *testing.T) { b.test(&scene{T: t, harness: harness, redis: client}) })
+		}
+	}
+	table := slices.Concat(ruleBehaviours, callerBehaviours, answerBehaviours)
+	t.Run("memory", func(t *testing.T) { run(t, nil, table) })
+	t.Run("redis", func(t *testing.T) { run(t, redistest.Start(t).Client(), table) })
+	t.Run("redis down", func(t *testing.T) {
+		server := redistest.Start(t)
+		client := server.Client()
+		server.Pause() // it keeps its port, which a killed server would free for a neighbouring test
+		run(t, client, outageBehaviours)
+	})
+}

@@ -1,0 +1,164 @@
+package headgate_test
+
+import (
+	"context"
+	"io"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-chi/chi/v5"
+	chimiddleware "github.com/go-chi/chi/v5/middleware"
+	"github.com/gofiber/fiber/v2"
+	fiberlogger "github.com/gofiber/fiber/v2/middleware/logger"
+	"github.com/labstack/echo/v4"
+	echomiddleware "github.com/labstack/echo/v4/middleware"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/headgate/headgate/echomw"
+	"github.com/headgate/headgate/fibermw"
+	"github.com/headgate/headgate/ginmw"
+	"github.com/headgate/headgate/internal/adaptertest"
+	"github.com/headgate/headgate/nethttp"
+)
+
+// TestMiddleware runs the table of behaviours in internal/adaptertest on every adapter and both stores.
+func TestMiddleware(t *testing.T) {
+	gin.SetMode(gin.TestMode)
+	for name, harness := range map[string]adaptertest.Harness{
+		"ServeMux":          overHTTP(serveMuxApp),
+		"chi":               overHTTP(chiApp),
+		"Gin":               overHTTP(ginApp),
+		"Echo":              overHTTP(echoApp),
+		"Fiber":             fiberHarness(fiber.Config{}),
+		"Fiber raw headers": fiberHarness(fiber.Config{DisableHeaderNormalizing: true, UnescapePath: true}),
+	} {
+		t.Run(name, func(t *testing.T) { adaptertest.Run(t, harness) })
+	}
+}
+
+func overHTTP(build func(adaptertest.App) http.Handler) adaptertest.Harness {
+	return func(t *testing.T, app adaptertest.App, listener net.Listener) {
+		server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: build(app)}}
+		server.Start()
+		t.Cleanup(server.Close)
+	}
+}
+
+// httpSteps returns the parts that ServeMux and chi share. ServeMux has no logger, so it borrows chi's.
+func httpSteps(app adaptertest.App) (logger, cors, auth func(http.Handler) http.Handler, handler http.HandlerFunc) {
+	logger = chimiddleware.RequestLogger(&chimiddleware.DefaultLogFormatter{Logger: log.New(app.Log, "", 0), NoColor: true})
+	cors = chimiddleware.SetHeader(adaptertest.CORSHeader, "*")
+	auth = func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			//nolint:staticcheck // one key has to suit every framework, and Echo takes only strings
+			ctx := context.WithValue(r.Context(), adaptertest.UserKey, r.Header.Get(adaptertest.UserHeader))
+			next.ServeHTTP(w, r.WithContext(ctx))
+		})
+	}
+	handler = func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, app.Handler(r.Context())) }
+	return logger, cors, auth, handler
+}
+
+func serveMuxApp(app adaptertest.App) http.Handler {
+	logger, cors, auth, handler := httpSteps(app)
+	api := http.NewServeMux()
+	api.Handle("/api/list", handler)
+	api.Handle("/api/items/{id}", nethttp.New(app.Gate, app.Route...)(handler))
+	mux := http.NewServeMux()
+	mux.Handle("/open", handler)
+	mux.Handle("/api/", auth(nethttp.New(app.Gate, app.Group...)(api)))
+	return logger(cors(nethttp.New(app.Gate, app.Router...)(mux)))
+}
+
+func chiApp(app adaptertest.App) http.Handler {
+	logger, cors, auth, handler := httpSteps(app)
+	router := chi.NewRouter()
+	router.Use(logger, cors, nethttp.New(app.Gate, app.Router...))
+	router.Handle("/open", handler)
+	router.Route("/api", func(api chi.Router) {
+		api.Use(auth, nethttp.New(app.Gate, app.Group...))
+		api.Handle("/list", handler)
+		api.With(nethttp.New(app.Gate, app.Route...)).Handle("/items/{id}", handler)
+	})
+	return router
+}
+
+func ginApp(app adaptertest.App) http.Handler {
+	cors := func(c *gin.Context) { c.Header(adaptertest.CORSHeader, "*") }
+	auth := func(c *gin.Context) { c.Set(adaptertest.UserKey, c.GetHeader(adaptertest.UserHeader)) }
+	handler := func(c *gin.Context) { c.String(http.StatusOK, app.Handler(c)) }
+
+	router := gin.New()
+	router.Use(gin.LoggerWithWriter(app.Log), cors, ginmw.New(app.Gate, app.Router...))
+	router.Any("/open", handler)
+	api := router.Group("/api", auth, ginmw.New(app.Gate, app.Group...))
+	api.Any("/list", handler)
+	api.Any("/items/:id", ginmw.New(app.Gate, app.Route...), handler)
+	return router
+}
+
+func echoApp(app adaptertest.App) http.Handler {
+	before := func(step func(echo.Context)) echo.MiddlewareFunc {
+		return func(next echo.HandlerFunc) echo.HandlerFunc {
+			return func(c echo.Context) error {
+				step(c)
+				return next(c)
+			}
+		}
+	}
+	logger := echomiddleware.RequestLoggerWithConfig(echomiddleware.RequestLoggerConfig{
+		LogStatus: true,
+		LogValuesFunc: func(_ echo.Context, v echomiddleware.RequestLoggerValues) error {
+			slog.New(slog.NewTextHandler(app.Log, nil)).Info("request", "status", v.Status)
+			return nil
+		},
+	})
+	cors := before(func(c echo.Context) { c.Response().Header().Set(adaptertest.CORSHeader, "*") })
+	auth := before(func(c echo.Context) { c.Set(adaptertest.UserKey, c.Request().Header.Get(adaptertest.UserHeader)) })
+	handler := func(c echo.Context) error { return c.String(http.StatusOK, app.Handler(c.Request().Context())) }
+
+	e := echo.New()
+	e.Use(logger, cors, echomw.New(app.Gate, app.Router...))
+	e.Any("/open", handler)
+	api := e.Group("/api", auth, echomw.New(app.Gate, app.Group...))
+	api.Any("/list", handler)
+	api.Any("/items/:id", handler, echomw.New(app.Gate, app.Route...))
+	return e
+}
+
+func fiberHarness(config fiber.Config) adaptertest.Harness {
+	config.DisableStartupMessage = true
+	return func(t *testing.T, app adaptertest.App, listener net.Listener) {
+		cors := func(c *fiber.Ctx) error {
+			c.Set(adaptertest.CORSHeader, "*")
+			return c.Next()
+		}
+		auth := func(c *fiber.Ctx) error {
+			c.Locals(adaptertest.UserKey, c.Get(adaptertest.UserHeader))
+			return c.Next()
+		}
+		handler := func(c *fiber.Ctx) error { return c.SendString(app.Handler(c.UserContext())) }
+		// The default format has a clock, whose goroutine never stops.
+		logger := fiberlogger.New(fiberlogger.Config{Output: app.Log, Format: "${path} ${status}\n"})
+
+		router := fiber.New(config)
+		router.Use(logger, cors, fibermw.New(app.Gate, app.Router...))
+		router.All("/open", handler)
+		api := router.Group("/api", auth, fibermw.New(app.Gate, app.Group...))
+		api.All("/list", handler)
+		api.All("/items/:id", fibermw.New(app.Gate, app.Route...), handler)
+
+		served := make(chan error, 1)
+		go func() { served <- router.Listener(listener) }()
+		t.Cleanup(func() {
+			// Closing the listener skips Shutdown's 100 ms of polling; the client closes its own connections.
+			assert.NoError(t, listener.Close())
+			assert.NoError(t, <-served)
+		})
+	}
+}
