@@ -19,6 +19,7 @@ import (
 func newRequest() *fasthttp.RequestCtx {
 	ctx := new(fasthttp.RequestCtx)
 	ctx.Init(new(fasthttp.Request), &net.TCPAddr{IP: net.IPv4(203, 0, 113, 7), Port: 50001}, nil)
+	ctx.Request.Header.SetMethod(fiber.MethodGet)
 	return ctx
 }
 
