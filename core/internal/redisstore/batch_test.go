@@ -26,7 +26,7 @@ func TestBatchEqualsItsCallsInTurn(t *testing.T) {
 	w, rng := newWorker(s.root), rand.New(rand.NewPCG(1, 2))
 
 	for range 150 {
-		now += rng.Int64N(40 * algo.Second)
+		now += rng.Int64N([]int64{algo.Second / 2, 40 * algo.Second}[rng.IntN(2)])
 		b := newBatch(s.elapsed(), time.Minute)
 		var want []algo.Op
 		for b.work < maxWork-10 {
@@ -39,7 +39,7 @@ func TestBatchEqualsItsCallsInTurn(t *testing.T) {
 				}
 			}
 		}
-		_, err := w.send(context.Background(), b, linkState{})
+		_, err := w.send(context.Background(), b, linkState{busy: rng.IntN(2) == 0})
 		require.NoError(t, err)
 		for _, r := range b.requests {
 			require.NoError(t, r.err)
@@ -54,7 +54,7 @@ func randomCall(rng *rand.Rand) (mode algo.Mode, ops []algo.Op) {
 	for _, key := range rng.Perm(3)[:1+rng.IntN(2)*rng.IntN(3)] {
 		kind := algo.Kind(1 + rng.IntN(int(algo.Log)))
 		spec := algo.Spec{Kind: kind, N: 20, Cap: 20, Period: algo.Minute.Span(), Shadow: rng.IntN(8) == 0}
-		spec.Calendar.Unit, spec.Lockout = algo.Minute, int64(key)*35*algo.Second
+		spec.Calendar.Unit, spec.Lockout = algo.Minute, []int64{0, algo.Second / 10, 70 * algo.Second}[key]
 		ops = append(ops, algo.Op{Key: strconv.Itoa(key), Spec: spec, Cost: 1 + rng.Int64N(3)})
 	}
 	if roll := rng.IntN(50); roll < 5 {

@@ -26,18 +26,19 @@ type lane struct {
 	node   string
 	offset atomic.Int64 // the node's clock minus ours, in microseconds; errs low
 
-	mu        sync.Mutex
-	queue     []*batch // oldest first
-	flying    []*batch
-	idle      []*worker
-	workers   int
-	waking    int // workers that were woken and have yet to take a batch
-	watchdog  *time.Timer
-	watching  bool
-	lastReply time.Duration
-	rtt       time.Duration // of the last batch
-	link      time.Duration // the shortest round trip lately, less Redis's work
-	linkSeen  time.Duration
+	mu                  sync.Mutex
+	queue               []*batch // oldest first
+	flying              []*batch
+	idle                []*worker
+	workers             int
+	waking              int // workers that were woken and have yet to take a batch
+	watchdog            *time.Timer
+	watching            bool
+	lastSend, lastReply time.Duration
+	rtt                 time.Duration // of the last batch
+	link                time.Duration // the shortest round trip lately, less Redis's work
+	linkSeen            time.Duration
+	load                int // calls sent, less those that a calm rate accounts for
 	breaker
 }
 
@@ -210,6 +211,14 @@ func (l *lane) heard(b *batch, sentAt, now time.Duration) {
 	if link <= l.link || now-l.linkSeen > time.Second || l.linkSeen == 0 {
 		l.link, l.linkSeen = link, now
 	}
+}
+
+// busy counts b, and reports whether the lane has been sending over 50,000 calls a second for a while.
+func (l *lane) busy(b *batch, now time.Duration) bool {
+	const perCall, threshold = 20 * time.Microsecond, 5000
+	l.load = min(max(l.load-int((now-l.lastSend)/perCall), 0)+len(b.requests), 2*threshold)
+	l.lastSend = now
+	return l.load > threshold
 }
 
 // whyLate tells a flood from a failure: Redis kept answering, and there was too much to send.

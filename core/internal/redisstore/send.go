@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"math"
 	"net"
@@ -23,7 +22,10 @@ const (
 )
 
 // linkState is what a lane knew of its node when a batch left.
-type linkState struct{ quiet, rtt time.Duration }
+type linkState struct {
+	quiet, rtt time.Duration
+	busy       bool
+}
 
 // once stops go-redis from resending a command, which could charge twice.
 type once struct{ *redis.Cmd }
@@ -68,7 +70,7 @@ func (w *worker) send(ctx context.Context, b *batch, link linkState) (sent int, 
 			link.rtt > 0 && 4*link.rtt < s.cfg.Timeout/hastyShare {
 			client = w.hasty
 		}
-		w.exchange(ctx, client, b, todo, g)
+		w.exchange(ctx, client, b, todo, g, link.busy)
 		last := attempt == maxAttempts || ctx.Err() != nil || s.elapsed() >= b.deadline
 		todo = slices.DeleteFunc(todo, func(c *call) bool {
 			again, cause := w.receive(b, c)
@@ -122,16 +124,19 @@ func isReply(err error) bool {
 }
 
 // exchange sends calls and waits for their replies.
-func (w *worker) exchange(ctx context.Context, client redis.UniversalClient, b *batch, calls []*call, g grain) {
+func (w *worker) exchange(ctx context.Context, client redis.UniversalClient, b *batch, calls []*call, g grain, busy bool) {
 	s := w.lane.store
 	offset := w.lane.offset.Load()
-	h := header{now: s.elapsed().Microseconds() + offset, deadline: b.deadline.Microseconds() + offset, forceWrite: b.probe}
+	h := header{
+		now: s.elapsed().Microseconds() + offset, deadline: b.deadline.Microseconds() + offset,
+		forceWrite: b.probe, busy: busy, serial: w.serial,
+	}
 	if s.cfg.Clock != nil {
 		h.now, h.deadline = s.cfg.Clock(), math.MaxInt64
 		h.testClock = h.now
 	}
 	for _, c := range calls {
-		c.cmd = c.command(ctx, h, w.serial, s.receiptTTL(c.quota))
+		c.cmd = c.command(ctx, h, s.receiptTTL(c.quota))
 	}
 	if g == anyKeys && len(calls) == 1 {
 		_ = client.Process(ctx, once{calls[0].cmd}) // the command keeps its error
@@ -150,7 +155,7 @@ func (w *worker) exchange(ctx context.Context, client redis.UniversalClient, b *
 	}
 }
 
-func (c *call) command(ctx context.Context, h header, serial uint64, receiptTTL time.Duration) *redis.Cmd {
+func (c *call) command(ctx context.Context, h header, receiptTTL time.Duration) *redis.Cmd {
 	args := make([]any, 0, len(c.keys)+7)
 	if c.source {
 		args = append(args, "eval", scriptArg)
@@ -164,8 +169,7 @@ func (c *call) command(ctx context.Context, h header, serial uint64, receiptTTL 
 	if c.receipt == "" {
 		args = append(args, c.encode(h))
 	} else {
-		id := binary.BigEndian.AppendUint64(nil, serial)
-		args = append(args, c.receipt, c.encode(h), id, strconv.FormatInt(receiptTTL.Milliseconds(), 10))
+		args = append(args, c.receipt, c.encode(h), strconv.FormatInt(receiptTTL.Milliseconds(), 10))
 	}
 	cmd := redis.NewCmd(ctx, args...)
 	cmd.SetFirstKeyPos(3)

@@ -41,6 +41,8 @@ type header struct {
 	deadline   int64
 	testClock  int64
 	forceWrite bool
+	busy       bool
+	serial     uint64
 }
 
 func appendDoubles(b []byte, numbers ...int64) []byte {
@@ -59,9 +61,10 @@ func flag(on bool) byte {
 
 // encode returns ARGV[1], as lua/batch.lua describes it.
 func (c *call) encode(h header) []byte {
-	b := make([]byte, 0, 32+64*len(c.specs)+3*len(c.steps))
+	b := make([]byte, 0, 40+64*len(c.specs)+3*len(c.steps))
 	notBefore, notAfter := int64(0), h.deadline
-	b = append(appendDoubles(b, 0, 0, h.testClock), byte(len(c.keys)), byte(len(c.specs)), flag(h.forceWrite))
+	b = appendDoubles(binary.BigEndian.AppendUint64(b, h.serial), 0, 0, h.testClock)
+	b = append(b, byte(len(c.keys)), byte(len(c.specs)), flag(h.forceWrite), flag(h.busy))
 	for _, s := range c.specs {
 		op := s.op
 		var from, until int64
@@ -87,13 +90,13 @@ func (c *call) encode(h header) []byte {
 	for _, s := range c.steps {
 		b = append(b, s.key+1, s.spec+1, s.count) // Lua counts from 1
 	}
-	appendDoubles(b[:0], notBefore, notAfter)
+	appendDoubles(b[:8], notBefore, notAfter)
 	return b
 }
 
 // ttl is how long a key lives after a write, in microseconds, debt and lockouts aside.
 func ttl(op *algo.Op, periodLeft int64) int64 {
-	const slack = 2000 // for rounding to milliseconds
+	slack := min(op.Period/8, algo.Second) + 2000 // a tick of the script's, and rounding
 	switch op.Kind {
 	case algo.Bucket:
 		return max(op.Period, op.FillTime()) + slack
@@ -133,10 +136,10 @@ func readState(s string) (state algo.State, rest string, ok bool) {
 
 // readHeader returns whether the script ran, its clock, and the states.
 func readHeader(reply string) (ran bool, now int64, states string, err error) {
-	if len(reply) < 8 || reply[0] > 1 {
+	if len(reply) < 16 || reply[8] > 1 {
 		return false, 0, "", errReply
 	}
-	return reply[0] == 1, number(reply[1:8]), reply[8:], nil
+	return reply[8] == 1, number(reply[9:16]), reply[16:], nil
 }
 
 // replay fills in the outcomes of c's requests by taking, from the states that

@@ -58,7 +58,7 @@ func (w *worker) run() {
 // fly sends b and wakes its callers. It drops the lane's lock meanwhile.
 func (w *worker) fly(b *batch, sentAt time.Duration) (now time.Duration) {
 	l := w.lane
-	link := linkState{quiet: sentAt - l.lastReply, rtt: l.rtt}
+	link := linkState{quiet: sentAt - l.lastReply, rtt: l.rtt, busy: l.busy(b, sentAt)}
 	l.dispatch() // the window may have grown
 	l.mu.Unlock()
 

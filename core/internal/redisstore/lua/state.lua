@@ -34,58 +34,57 @@ local function muldiv(a, b, c, d)
 end
 
 -- refill returns the tokens missing from a bucket after a while, and the part earned of the next.
-local function refill(spec, used, part, elapsed)
-  local n, period = spec.n, spec.period
-  if elapsed * n >= (used + 1) * period then return 0, 0 end
-  local earned
-  earned, part = muldiv(elapsed, n, part, period)
-  if earned >= used then return 0, 0 end
-  return used - earned, part
+local function refill(n, period, used, part, elapsed)
+  local gain = elapsed * n
+  if gain >= (used + 1) * period then return 0, 0 end
+  if gain + part < period then return used, gain + part end
+  gain, part = muldiv(elapsed, n, part, period)
+  if gain >= used then return 0, 0 end
+  return used - gain, part
 end
 
--- advance returns a stored state as of now: at, start, used, aux, lock, and the
--- load that counts against the capacity. It returns nothing for a damaged value.
+-- advance returns a stored state as of now: at, start, used, aux, lock, the load
+-- that counts against the capacity, and when it was written (0 if it cannot be
+-- changed in place). It returns nothing for a damaged value.
 -- With frozen set, time stays at the last write.
 local function advance(spec, value, now, frozen)
-  local size = #value
-  local format, at, age, used, aux, lock
-  if size == 28 then
+  local format, at, age, used, aux, lock, written
+  if #value == 28 then
     format, at, age, used, aux = read(STATE, value)
-    if format ~= 1 then return end
-    lock = 0
-  elseif size == 35 then
+    lock, written = 0, at
+  elseif #value == 35 then
     format, at, age, used, aux, lock = read(LOCKED, value)
-    if format ~= 129 or lock > at + 5 * YEAR then return end
+    if lock > at + 5 * YEAR then return end
     if spec.lockout == 0 or lock <= now then lock = 0 end
-  else
-    return
+    format, written = format - 128, 0
   end
-  if at > now + YEAR or age > at or used > MAX_USED then return end
+  if format ~= 1 or age > at or used > MAX_USED then return end
 
-  local kind, period, start = spec.kind, spec.period, at - age
-  local t = (frozen or at > now) and at or now
+  local kind, period, start, t = spec.kind, spec.period, at - age, now
+  if at > now or frozen then
+    if at > now + YEAR then return end
+    t = at
+  end
   if kind == BUCKET then
     if aux >= period then return end
-    used, aux = refill(spec, used, aux, t - at)
+    if used > 0 then used, aux = refill(spec.n, period, used, aux, t - at) else aux = 0 end
   elseif kind == FIXED then
     if t - start >= period then used = 0 end
   elseif kind == SLIDING then
-    if aux > MAX_USED then return end
-    if t - start >= 2 * period then
-      used, aux = 0, 0
-    elseif t - start >= period then
-      start, used, aux = start + period, 0, used
+    if t - start >= period then
+      if t - start >= 2 * period then used, aux = 0, 0 else start, used, aux = start + period, 0, used end
     end
     if aux > 0 then
-      return t, start, used, aux, lock, used + muldiv(aux, period - (t - start), 0, period)
+      if aux > MAX_USED then return end
+      return t, start, used, aux, lock, used + muldiv(aux, period - (t - start), 0, period), written
     end
   elseif not frozen then
     if aux > at + 2 * YEAR then return end
-    if used == 0 or aux <= spec.from then used, aux = 0, spec.till end
-    if aux < spec.till then aux = spec.till end
+    if used == 0 or aux <= spec.from then used, aux = 0, 0 end
+    if aux < spec.till then aux, written = spec.till, 0 end -- a new end needs a new TTL
   end
   if used == 0 then start = t elseif t - start > MAX_AGE then start = t - MAX_AGE end
-  return t, start, used, aux, lock, used
+  return t, start, used, aux, lock, used, written
 end
 
 -- encode returns a state as it is stored.
