@@ -1,8 +1,6 @@
 package redisstore
 
 import (
-	"context"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -22,7 +20,7 @@ func TestBatchEqualsItsCallsInTurn(t *testing.T) {
 	clock := func() int64 { return now }
 	memory := memstore.New(1000)
 	memory.Clock = clock
-	s := New(Config{Client: redistest.Start(t).Client(), Prefix: "hg:", Timeout: time.Minute, Logger: slog.Default, Clock: clock})
+	s := New(Config{Client: redistest.Start(t).Client(), Prefix: "hg:", Timeout: time.Minute, OnBatch: func(int) {}, Clock: clock})
 	w, rng := newWorker(s.root), rand.New(rand.NewPCG(1, 2))
 
 	for range 150 {
@@ -39,8 +37,8 @@ func TestBatchEqualsItsCallsInTurn(t *testing.T) {
 				}
 			}
 		}
-		_, err := w.send(context.Background(), b, linkState{busy: rng.IntN(2) == 0})
-		require.NoError(t, err)
+		w.flight = flight{batch: b, busy: rng.IntN(2) == 0}
+		w.send()
 		for _, r := range b.requests {
 			require.NoError(t, r.err)
 			for i := r.from; i < r.to && r.mode <= algo.Peek; i++ {

@@ -68,10 +68,6 @@ func (l *lane) conclude(b *batch, err error, now time.Duration) {
 	if open != nil && !l.store.closed.Load() {
 		l.scheduleProbe()
 	}
-	if err == nil && !logUp && (was == nil) == (open == nil) {
-		close(b.done)
-		return
-	}
 
 	l.mu.Unlock()
 	defer l.mu.Lock()

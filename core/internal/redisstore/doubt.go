@@ -73,7 +73,7 @@ func (d *Doubt) Charged(ctx context.Context) (bool, error) {
 		return false, errUnderWay
 	}
 	// With its time long past, the call returns its receipt or nothing.
-	ask := call{keys: []string{r.unsure.route}, receipt: r.unsure.key, source: true}
+	ask := call{script: lightScript, keys: []string{r.unsure.route}, receipt: r.unsure.key, source: true}
 	cmd := ask.command(ctx, header{serial: r.unsure.serial}, 0)
 	if err := s.cfg.Client.Process(ctx, cmd); err != nil {
 		return false, err

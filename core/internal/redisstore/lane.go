@@ -19,8 +19,8 @@ const (
 	windowStep = 125 * time.Microsecond
 )
 
-// lane queues the calls for one node. Callers never do I/O, so no setting of
-// the user's client can hold them past the timeout.
+// lane queues the calls for one node. Callers wait on its timer, so no setting
+// of the user's client can hold them past the timeout.
 type lane struct {
 	store  *Store
 	node   string
@@ -38,7 +38,8 @@ type lane struct {
 	rtt                 time.Duration // of the last batch
 	link                time.Duration // the shortest round trip lately, less Redis's work
 	linkSeen            time.Duration
-	load                int // calls sent, less those that a calm rate accounts for
+	load                int  // calls sent, less those that a calm rate accounts for
+	crowded             bool // the last batch had company
 	breaker
 }
 
@@ -61,11 +62,16 @@ func (l *lane) submit(ctx context.Context, j job, ops []algo.Op, keys []counter)
 		l.failed(ops, cause, nil, 0)
 		return nil
 	}
+	w := l.lend(ctx, j)
 	b := l.batchFor(j.start, work)
 	index := b.add(j, ops, keys, work)
 	b.refs.Add(1)
-	l.mu.Unlock()
 	defer b.release()
+	if w != nil {
+		w.tryFirst(j.start)
+	} else {
+		l.mu.Unlock()
+	}
 
 	if finished, err := l.await(ctx, j, b, index, ops); !finished {
 		return err
@@ -90,6 +96,11 @@ func (l *lane) submit(ctx context.Context, j job, ops []algo.Op, keys []counter)
 
 // await reports whether b finished before the caller's context or own deadline.
 func (l *lane) await(ctx context.Context, j job, b *batch, index int, ops []algo.Op) (bool, error) {
+	select {
+	case <-b.done:
+		return true, nil
+	default:
+	}
 	var late <-chan time.Time
 	if j.until < b.deadline-l.store.cfg.Timeout/32 {
 		t := time.NewTimer(j.until - l.store.elapsed())
@@ -207,6 +218,7 @@ func (l *lane) abort(b *batch, err error) {
 // heard notes a reply to a batch that left at sentAt.
 func (l *lane) heard(b *batch, sentAt, now time.Duration) {
 	l.lastReply, l.rtt = now, now-sentAt
+	l.crowded = len(b.requests) > 1 || len(l.flying) > 1 || len(l.queue) > 0
 	link := max(l.rtt-time.Duration(b.work)*3*time.Microsecond, 0)
 	if link <= l.link || now-l.linkSeen > time.Second || l.linkSeen == 0 {
 		l.link, l.linkSeen = link, now

@@ -18,6 +18,7 @@ type call struct {
 	follower []int // for each of requests, the next identical one in its step, or 0
 	writes   bool
 	quota    bool
+	script   *script
 
 	receipt string // its key, if the call has one
 	source  bool   // send the script itself, which Redis has lost
@@ -29,6 +30,7 @@ type call struct {
 type spec struct {
 	mode algo.Mode
 	op   *algo.Op
+	at   uint16 // on the wire
 }
 
 // step is an op on the wire. Identical one-op requests share a step.
@@ -40,7 +42,6 @@ type step struct {
 // planner holds a worker's buffers.
 type planner struct {
 	calls   []*call
-	todo    []*call // those yet to be answered
 	byGroup map[string]*call
 	byKey   map[string]keyUse
 }
@@ -96,7 +97,7 @@ func (p *planner) newCall() *call {
 		p.calls[n] = new(call)
 	}
 	c := p.calls[n]
-	*c = call{requests: c.requests[:0], keys: c.keys[:0], specs: c.specs[:0], steps: c.steps[:0], follower: c.follower[:0]}
+	*c = call{script: lightScript, requests: c.requests[:0], keys: c.keys[:0], specs: c.specs[:0], steps: c.steps[:0], follower: c.follower[:0]}
 	return c
 }
 
@@ -109,6 +110,9 @@ func (p *planner) layOut(b *batch, c *call) {
 		for i := r.from; i < r.to; i++ {
 			op, key := &b.ops[i], b.keys[i].key
 			c.quota = c.quota || op.Kind == algo.Quota
+			if op.Kind >= algo.Log || op.Cost < 0 {
+				c.script = fullScript
+			}
 			next := step{spec: c.specIndex(r.mode, op), first: at, last: at}
 			if i == r.to-1 || r.mode > algo.Peek {
 				next.count = 1
@@ -145,6 +149,6 @@ func (c *call) specIndex(mode algo.Mode, op *algo.Op) uint8 {
 			}
 		}
 	}
-	c.specs = append(c.specs, spec{mode, op})
+	c.specs = append(c.specs, spec{mode: mode, op: op})
 	return uint8(len(c.specs) - 1)
 }

@@ -1,8 +1,6 @@
 package redisstore
 
 import (
-	"context"
-	"log/slog"
 	"math/rand/v2"
 	"strconv"
 	"testing"
@@ -17,7 +15,7 @@ import (
 // BenchmarkScript measures Redis's share of a call, in batches of a fixed size.
 func BenchmarkScript(b *testing.B) {
 	server := redistest.Start(b)
-	s := New(Config{Client: server.Client(), Prefix: "hg:", Timeout: time.Minute, Logger: slog.Default})
+	s := New(Config{Client: server.Client(), Prefix: "hg:", Timeout: time.Minute, OnBatch: func(int) {}})
 	for _, size := range []int{1, 80} {
 		for kind := algo.Bucket; kind <= algo.Log; kind++ {
 			b.Run(strconv.Itoa(size)+"/"+kindLetters[kind:kind+1], func(b *testing.B) {
@@ -29,8 +27,9 @@ func BenchmarkScript(b *testing.B) {
 						ops := []algo.Op{{Name: "ip", Key: strconv.Itoa(rand.IntN(10_000)), Spec: spec, Cost: 1}}
 						batch.add(job{mode: algo.Take}, ops, s.counters(ops, nil), 1)
 					}
-					_, err := w.send(context.Background(), batch, linkState{busy: size > 1})
-					require.NoError(b, err)
+					w.flight = flight{batch: batch, busy: size > 1}
+					w.send()
+					require.NoError(b, w.err)
 					batch.release()
 				}
 				b.ReportMetric(float64(server.CPU()-cpu)/float64(b.N*size), "redis-ns/call")

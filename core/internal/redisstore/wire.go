@@ -1,10 +1,7 @@
 package redisstore
 
 import (
-	"crypto/sha1" //nolint:gosec // Redis names scripts by SHA-1
-	_ "embed"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"math"
 	"strconv"
@@ -16,24 +13,7 @@ import (
 // LeaseTTL is how long an InFlight slot outlives its last renewal.
 const LeaseTTL = 10 * time.Second
 
-var (
-	//go:embed lua/state.lua
-	stateLua string
-	//go:embed lua/sets.lua
-	setsLua string
-	//go:embed lua/batch.lua
-	batchLua string
-
-	script    = stateLua + setsLua + batchLua
-	scriptSHA = func() string {
-		sum := sha1.Sum([]byte(script)) //nolint:gosec // as above
-		return hex.EncodeToString(sum[:])
-	}()
-
-	scriptArg, scriptSHAArg any = script, scriptSHA // boxed once
-
-	errReply = errors.New("the script's reply is malformed")
-)
+var errReply = errors.New("the script's reply is malformed")
 
 // header tells the script when it may run, on the node's clock.
 type header struct {
@@ -61,19 +41,21 @@ func flag(on bool) byte {
 
 // encode returns ARGV[1], as lua/batch.lua describes it.
 func (c *call) encode(h header) []byte {
-	b := make([]byte, 0, 40+64*len(c.specs)+3*len(c.steps))
+	b := make([]byte, 0, 40+96*len(c.specs)+4*len(c.steps))
 	notBefore, notAfter := int64(0), h.deadline
 	b = appendDoubles(binary.BigEndian.AppendUint64(b, h.serial), 0, 0, h.testClock)
-	b = append(b, byte(len(c.keys)), byte(len(c.specs)), flag(h.forceWrite), flag(h.busy))
-	for _, s := range c.specs {
+	b = append(b, byte(len(c.keys)), flag(h.forceWrite), 0, 0)
+	headerEnd := len(b)
+	for i, s := range c.specs {
 		op := s.op
+		c.specs[i].at = uint16(len(b) + 1) // Lua counts from 1
 		var from, until int64
 		if op.Kind == algo.Quota {
 			from, until = op.Calendar.Bounds(h.now)
 			notBefore, notAfter = max(notBefore, from), min(notAfter, until-1)
 		}
 		b = append(b, byte(s.mode), byte(op.Kind), flag(op.Shadow))
-		b = append(appendDoubles(b, op.N, op.Cap, op.Period, op.Cost, op.Lockout), 0)
+		b = append(appendDoubles(b, op.N, op.Cap, op.Period, op.Cost, op.Lockout, tick(op)*int64(flag(h.busy))), 0)
 		digits := len(b)
 		b = strconv.AppendInt(b, ttl(op, until-h.now)/1000, 10)
 		b[digits-1] = byte(len(b) - digits)
@@ -87,16 +69,20 @@ func (c *call) encode(h header) []byte {
 			b = appendDoubles(b, op.At, op.Used, op.Aux)
 		}
 	}
+	binary.BigEndian.PutUint16(b[headerEnd-2:], uint16(len(b)+1))
 	for _, s := range c.steps {
-		b = append(b, s.key+1, s.spec+1, s.count) // Lua counts from 1
+		b = binary.BigEndian.AppendUint16(append(b, s.key+1, s.count), c.specs[s.spec].at)
 	}
 	appendDoubles(b[:8], notBefore, notAfter)
 	return b
 }
 
+// tick is how long a busy lane goes without renewing a key's TTL.
+func tick(op *algo.Op) int64 { return min(op.Period/8, algo.Second) }
+
 // ttl is how long a key lives after a write, in microseconds, debt and lockouts aside.
 func ttl(op *algo.Op, periodLeft int64) int64 {
-	slack := min(op.Period/8, algo.Second) + 2000 // a tick of the script's, and rounding
+	slack := tick(op) + 2000 // and rounding to milliseconds
 	switch op.Kind {
 	case algo.Bucket:
 		return max(op.Period, op.FillTime()) + slack

@@ -1,184 +1,158 @@
 -- Runs a batch of calls in order. Numbers are big-endian.
 --
 -- KEYS     the counters, each once; then the receipt, if there is one.
--- ARGV[1]  header  ID (8 bytes); not before, not after, a test's clock or 0 (doubles); counts
---                  of counters and of specs; whether to leave a receipt in any
---                  case; whether the sender is busy (bytes)
---          specs   mode, kind, shadow (bytes); n, cap, period, cost, lockout
---                  (doubles); TTL in ms (length and digits); then, for a quota,
---                  its period's bounds; for slots, the lease; for SETTLE, the
---                  first charge's at, used and aux
---          ops     counter, spec, count (bytes). Count 0 joins the op to the next
---                  in one call; a higher count is that many identical calls.
+-- ARGV[1]  header  ID (8 bytes); not before, not after, a test's clock or 0 (doubles);
+--                  counters, whether to leave a receipt in any case (bytes); where
+--                  the ops start (2 bytes)
+--          specs   mode, kind, shadow (bytes); n, cap, period, cost, lockout, tick
+--                  (doubles); TTL in ms (length and digits); then a quota's period's
+--                  bounds, or slots' lease; for SETTLE, the first charge's at, used, aux
+--          ops     counter, count (bytes); where its spec starts (2 bytes). Count 0 joins
+--                  the op to the next in one call; more is that many identical calls.
 -- ARGV[2]  the receipt's TTL in ms.
 --
--- The reply is the ID, 1, the time (7 bytes), and the state that each TAKE or PEEK
--- op found; Go works out the answers from those. With 0 for 1, nothing was done, as
--- the clock is outside the header's range: the callers have gone, or the period is another.
+-- The reply is the ID, 1, the time (7 bytes), and the state that each TAKE or PEEK op
+-- found; Go works out the answers from those. With 0 for 1, nothing was done, as the
+-- clock is outside the header's range: the callers have gone, or the period is another.
 
-local wire = ARGV[1]
-local id, notBefore, notAfter, now, counters, specCount, wrote, busy, pos = read('>c8dddBBBB', wire)
+local keys, wire, byte = KEYS, ARGV[1], string.byte
+local id, notBefore, notAfter, now, counters, wrote, firstOp = read('>c8dddBBH', wire)
 if now == 0 then
   local time = call('TIME')
   now = time[1] * 1e6 + time[2]
 end
 
-local values = call('MGET', unpack(KEYS))
+local values = call('MGET', unpack(keys))
 local receipt = values[counters + 1]
 if receipt and receipt:sub(1, 8) == id then return receipt end
 if now < notBefore or now > notAfter then return pack('>c8BI7', id, 0, now) end
 
-local specs, sets = {}, nil
-for i = 1, specCount do
-  local mode, kind, shadow, n, cap, period, cost, lockout, ttl
-  mode, kind, shadow, n, cap, period, cost, lockout, ttl, pos = read('>BBBdddddBc0', wire, pos)
-  local spec = { mode = mode, kind = kind, n = n, cap = cap, period = period, cost = cost, lockout = lockout, ttl = ttl }
-  -- Setting a TTL triples the cost of a write. So under heavy load, a key that
-  -- was written since spec.tick is changed in place: every TTL has a tick to spare.
-  spec.tick = busy == 1 and now - now % math.min(period / 8, 1e6) or now + 1
-  if shadow == 1 then spec.shadow = true end
-  if kind == QUOTA then spec.from, spec.till, pos = read('>dd', wire, pos) end
-  if kind > LOG then spec.lease, pos = read('c8', wire, pos) end
-  if mode == SETTLE then spec.since, spec.depth, spec.part, pos = read('>ddd', wire, pos) end
-  if kind >= LOG then
-    if not sets then
-      sets = makeSets(now)
-      local command = sets.denied(KEYS[1])
-      if command then return redis.error_reply('NOPERM this user may not run ' .. command) end
-    end
-    spec.set = sets[kind]
-  end
-  spec.plain = sets and kind >= LOG and 0 or math.min(n, cap)
-  specs[i] = spec
+local sets
+if makeSets then
+  sets = makeSets(now)
+  if sets.denied then return redis.error_reply('NOPERM this user may not run ' .. sets.denied) end
 end
 
--- Strings are written once, at the end: ttls marks the changed ones, with true to keep the TTL.
-local ttls, refused, reply, replies = {}, nil, { pack('>c8BI7', id, 1, now) }, 1
+-- Strings are written once, at the end. ttls marks the changed ones; true keeps the TTL.
+local ttls, reply, replies, refused = { false }, { pack('>c8BI7', id, 1, now), false }, 1, nil
+-- The earlier ops of the present call charge strings at once, to be undone if a later one refuses.
+local undo, undos, setCharges, blocked = nil, 0, nil, false
+-- The present spec. Off the usual path it is a table too, kept in specs.
+local where, mode, kind, shadow, n, cap, period, cost, lockout, tick, ttl, from, till, tail, plain, specs
 
--- charge adds to a counter. For a set, aux is what its open returned.
-local function charge(k, spec, amount, at, start, used, aux, lock, load, written)
-  load, used = load + amount, used + amount
-  if load < spec.plain and lock == 0 and at == now then -- the usual case
-    values[k] = pack(STATE, 1, at, at - start, used, aux)
-    if written < spec.tick then ttls[k] = spec.ttl elseif not ttls[k] then ttls[k] = true end
-  elseif spec.set then
-    wrote = 1
-    spec.set.charge(KEYS[k], spec, aux, amount)
-  else
-    used = math.min(used, MAX_USED)
-    if lock == 0 and spec.lockout > 0 and load >= spec.cap then lock = at + spec.lockout end
-    values[k], ttls[k] = encode(at, start, used, aux, lock), life(spec, now, at, used, aux, lock)
+for p = firstOp, #wire, 4 do
+  local k, count, high, low = byte(wire, p, p + 3)
+  if high * 256 + low ~= where then
+    where = high * 256 + low
+    mode, kind, shadow, n, cap, period, cost, lockout, tick, ttl, tail = read('>BBBddddddBc0', wire, where)
+    if kind == QUOTA then from, till, tail = read('>dd', wire, tail) end
+    plain = (mode ~= TAKE or kind >= LOG) and 0 or n < cap and n or cap
+    -- Setting a TTL triples the cost of a write. So under heavy load a key that
+    -- was written in this tick is changed in place: every TTL has a tick to spare.
+    tick = tick > 0 and now - now % tick or now + 1
   end
-end
 
-local function refund(k, spec, at, start, used, aux, lock, load)
-  if spec.set then
-    if spec.set.refund(KEYS[k], spec) then wrote = 1 end
-    return
-  end
-  if lock > 0 then at, start, used, aux, lock, load = advance(spec, values[k], now, true) end
-  local back, since = -spec.cost, spec.since
-  if since >= start then
-    if spec.kind == BUCKET then
-      local left = refill(spec.n, spec.period, spec.depth, spec.part, math.max(at - since, 0))
-      if left > 0 and back >= math.min(left, used) then aux = 0 end
-      back = math.min(back, left)
-    end
-    back = math.min(back, used)
-    used, load = used - back, load - back
-  elseif spec.kind == SLIDING and since >= start - spec.period then
-    back = math.min(back, aux)
-    aux = aux - back
-    load = used + muldiv(aux, spec.period - (at - start), 0, spec.period)
-  else
-    return
-  end
-  if load < spec.cap then lock = 0 end
-  if back > 0 then
-    values[k], ttls[k] = encode(at, start, used, aux, lock), life(spec, now, at, used, aux, lock)
-  end
-end
-
-local waiting, blocked = nil, false -- the earlier ops of the present call, and whether one refused
-for p = pos, #wire, 3 do
-  local k, s, count = byte(wire, p, p + 2)
-  local spec = specs[s]
-  local mode, set, cost = spec.mode, spec.set, spec.cost
-
-  local value, at, start, used, aux, lock, load, written
-  if set then
-    aux = set.open(KEYS[k], spec)
-    at, start, used, lock, load = aux.at, aux.start, aux.used, aux.lock, aux.used
-  else
-    value = values[k] or EMPTY
-    at, start, used, aux, lock, load, written = advance(spec, value, now)
+  local value, at, start, used, aux, lock, load, written = values[k] or EMPTY
+  if kind < LOG then
+    at, start, used, aux, lock, load, written = advance(value, now, kind, n, period, from, till)
     if not at then
       value = EMPTY
-      at, start, used, aux, lock, load, written = advance(spec, value, now)
+      at, start, used, aux, lock, load, written = advance(value, now, kind, n, period, from, till)
+    end
+  end
+  if count == 0 and mode == TAKE then
+    undo = undo or {}
+    undo[undos + 1], undo[undos + 2], undo[undos + 3], undos = k, values[k], ttls[k] or false, undos + 3
+  end
+
+  local amount = count > 1 and count * cost or cost
+  if plain > 0 and load + amount < plain and lock == 0 and at == now then -- the usual path: all fit, with room to spare
+    if not blocked then
+      values[k] = pack(STATE, 1, at, at - start, used + amount, aux)
+      if written < tick then ttls[k] = ttl elseif not ttls[k] then ttls[k] = true end
+    end
+  else
+    specs = specs or {}
+    local spec, set = specs[where], sets and sets[kind]
+    if not spec then
+      spec = { kind = kind, n = n, cap = cap, period = period, cost = cost, lockout = lockout, ttl = ttl, till = till }
+      if kind == SLOTS then spec.lease, tail = read('c8', wire, tail) end
+      if mode == SETTLE then spec.since, spec.depth, spec.part = read('>ddd', wire, tail) end
+      specs[where] = spec
+    end
+    local found -- a set's counter
+    if set and mode <= SETTLE and cost > 0 then
+      found = set.open(keys[k], spec)
+      at, start, used, aux, lock, load = found.at, found.start, found.used, 0, found.lock, found.used
+    end
+    if lockout == 0 then lock = 0 end
+
+    local short = false -- some of the calls do not fit
+    if mode <= PEEK then
+      short = lock > 0 or load + amount > cap
+      if short then amount = (lock > 0 or load >= cap) and 0 or cap - load - (cap - load) % cost end
+      if amount == 0 and shadow == 0 then blocked = true end
+      if amount == 0 and mode == TAKE and (load > 0 or lock > 0) then
+        refused = refused or {}
+        refused[k] = refused[k] or { spec, now, at, start, used, aux, lock }
+      end
+      if blocked or mode == PEEK then amount = 0 end
+    end
+
+    if mode > SETTLE then
+      call('UNLINK', keys[k])
+      values[k], ttls[k], wrote = false, false, 1
+    elseif amount > 0 and set and count == 0 then
+      setCharges = { set, k, spec, found, amount, setCharges }
+    elseif amount > 0 and set then
+      set.charge(keys[k], spec, found, amount)
+      wrote = 1
+    elseif amount > 0 then
+      if lock == 0 and lockout > 0 and load + amount >= cap then lock = at + lockout end
+      values[k], ttls[k] = finish(spec, now, at, start, math.min(used + amount, MAX_USED), aux, lock)
+    elseif amount < 0 and set then
+      if set.refund(keys[k], spec) then wrote = 1 end
+    elseif amount < 0 then
+      local refunded, life = giveBack(spec, now, value, at, start, used, aux, lock, load)
+      if refunded then values[k], ttls[k] = refunded, life end
+    end
+
+    if set and mode <= PEEK then
+      if short and cost <= cap then aux = set.leaving(keys[k], spec, amount > 0 and set.open(keys[k], spec) or found) end
+      value = finish(spec, now, at, start, used, aux, lock)
     end
   end
 
   if mode <= PEEK then
-    local room, wanted = spec.cap - load, count > 0 and count or 1
-    local fit = wanted
-    if lock > 0 or room < cost then fit = 0 elseif room < cost * wanted then fit = floor(room / cost) end
-    if fit == 0 and not spec.shadow then blocked = true end
-
-    if mode == TAKE then
-      if fit == 0 then
-        if used > 0 or lock > 0 or load > 0 then
-          refused = refused or {}
-          refused[k] = { spec, at, used, set and 0 or aux, lock }
-        end
-      elseif count == 0 then
-        waiting = { waiting, k, spec, cost, at, start, used, aux, lock, load, written }
-      elseif not blocked then
-        charge(k, spec, fit * cost, at, start, used, aux, lock, load, written)
-      end
-    end
-    if set then
-      local leaving = 0
-      if fit < wanted and cost <= spec.cap then
-        local c = fit > 0 and set.open(KEYS[k], spec) or aux
-        if c.used > spec.cap - cost then leaving = set.leaving(KEYS[k], spec, c) end
-      end
-      value = encode(at, start, used, leaving, lock)
-    end
     replies = replies + 1
     reply[replies] = value
-
-    if count > 0 then
-      while waiting do
-        if not blocked then charge(unpack(waiting, 2, 11)) end
-        waiting = waiting[1]
-      end
-      blocked = false
+  end
+  if count > 0 and (undos > 0 or blocked) then -- the end of a call
+    if blocked then
+      for u = 1, undos, 3 do values[undo[u]], ttls[undo[u]] = undo[u + 1], undo[u + 2] end
     end
-  elseif mode ~= SETTLE then
-    call('UNLINK', KEYS[k])
-    values[k], ttls[k], wrote = false, nil, 1
-  elseif cost > 0 then
-    charge(k, spec, cost, at, start, used, aux, lock, load, written)
-  else
-    refund(k, spec, at, start, used, aux, lock, load)
+    while setCharges and not blocked do
+      local c = setCharges
+      c[1].charge(keys[c[2]], c[3], c[4], c[5])
+      setCharges, wrote = c[6], 1
+    end
+    undos, setCharges, blocked = 0, nil, false
   end
 end
 
 for k = 1, counters do
-  local ttl = ttls[k]
+  ttl = ttls[k]
   if ttl then
-    if ttl == true then call('SETRANGE', KEYS[k], '0', values[k]) else call('SET', KEYS[k], values[k], 'PX', ttl) end
+    if ttl == true then call('SETRANGE', keys[k], '0', values[k]) else call('SET', keys[k], values[k], 'PX', ttl) end
     wrote = 1
   elseif refused and refused[k] then
     -- A refusal writes nothing, unless the key has lost its TTL or refills more slowly now.
-    local spec, at, used, aux, lock = unpack(refused[k], 1, 5)
+    local spec, used = refused[k][1], refused[k][5]
     local needed = spec.kind == BUCKET and spec.n > 0 and (used - 1) * spec.period / spec.n / 1000 or 0
-    if call('PTTL', KEYS[k]) < needed then call('PEXPIRE', KEYS[k], life(spec, now, at, used, aux, lock)) end
+    if call('PTTL', keys[k]) < math.max(needed, 0) then call('PEXPIRE', keys[k], (select(2, finish(unpack(refused[k]))))) end
   end
 end
 
-reply = table.concat(reply)
-if wrote == 1 and KEYS[counters + 1] then
-  call('SET', KEYS[counters + 1], reply, 'PX', ARGV[2])
-end
+reply = table.concat(reply, '', 1, replies)
+if wrote == 1 and keys[counters + 1] then call('SET', keys[counters + 1], reply, 'PX', ARGV[2]) end
 return reply

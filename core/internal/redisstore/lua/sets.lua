@@ -1,10 +1,10 @@
--- Counters kept in sorted sets. Most batches have none, so these functions are
--- made on demand. Each kind has:
+-- makeSets returns the counters that are kept in sorted sets, by kind. Each has:
 --   open(key, spec)           the counter now: {at, start, used, lock}
 --   charge(key, spec, c, n)   adds n to what open returned
 --   leaving(key, spec, c)     when the entry that must leave first was made
 --   refund(key, spec)         gives -spec.cost back; true if anything changed
-local function makeSets(now)
+function makeSets(now)
+  local floor = math.floor
   local function whole(n) return string.format('%.0f', n) end
 
   -- probe reads a key that may have another type, which counts as damage.
@@ -22,7 +22,7 @@ local function makeSets(now)
   local function entry(member)
     if not member or #member ~= 22 then return end
     local format, at, before, cost = read(ENTRY, member)
-    if format == 1 and at <= now + YEAR then return at, before, cost end
+    if format == 1 and at <= now + YEAR and before < WRAP and cost <= MAX_USED then return at, before, cost end
   end
 
   local function ranked(key, rank) return entry(call('ZRANGE', key, rank, rank)[1]) end
@@ -32,7 +32,7 @@ local function makeSets(now)
     local tail = probe('ZRANGE', key, '-2', '-1')
     if tail and #tail == 0 then return c end
     local newest = tail and table.remove(tail)
-    if newest and #newest == 8 and byte(newest) == 255 then
+    if newest and #newest == 8 and newest:byte() == 255 then
       c.lockMember, newest = newest, tail[1]
       local lock = read('>xI7', c.lockMember)
       if spec.lockout > 0 and lock > now and lock < now + 6 * YEAR then c.lock = lock end
@@ -46,12 +46,12 @@ local function makeSets(now)
       c.stale = call('ZLEXCOUNT', key, '-', pack('>c1BI7', '(', 1, cutoff + 1))
       first, base = ranked(key, whole(c.stale))
     end
-    if not first or last <= cutoff then -- nothing in it counts
+    if not first or last <= cutoff or (before + cost - base) % WRAP > MAX_USED then -- nothing in it counts
       c.start, c.void = c.at, true
       return c
     end
     c.start, c.newest, c.total = last, newest, (before + cost) % WRAP
-    c.used = math.min((c.total - base) % WRAP, MAX_USED)
+    c.used = (c.total - base) % WRAP
     return c
   end
 
@@ -73,7 +73,7 @@ local function makeSets(now)
     if c.lockMember then call('ZREM', key, c.lockMember) end
     if spec.lockout > 0 and lock == 0 and c.used + amount >= spec.cap then lock = c.at + spec.lockout end
     if lock > 0 then call('ZADD', key, '0', pack('>BI7', 255, lock)) end
-    call('PEXPIRE', key, life(spec, now, c.at, 0, 0, lock))
+    call('PEXPIRE', key, (select(2, finish(spec, now, c.at, c.at, 0, 0, lock))))
   end
 
   function log.leaving(key, spec, c)
@@ -82,6 +82,7 @@ local function makeSets(now)
       if not at then return c.start end
       return (c.total - before - cost) % WRAP <= spec.cap - spec.cost and at
     end
+    if c.used <= spec.cap - spec.cost then return 0 end
     local low = c.stale
     local found = enough(low)
     if found then return found end
@@ -152,12 +153,12 @@ local function makeSets(now)
   end
 
   -- Redis has no rollback, so a missing right must show before the first write.
-  local function denied(key)
-    if not redis.acl_check_cmd then return end
-    for command in string.gmatch('SET PEXPIRE UNLINK ZADD ZREM ZREMRANGEBYRANK ZREMRANGEBYSCORE', '%S+') do
-      if not redis.acl_check_cmd(command, key, '0', '0') then return command end
+  local denied
+  if redis.acl_check_cmd then
+    for _, command in ipairs({ 'SET', 'PEXPIRE', 'UNLINK', 'ZADD', 'ZREM', 'ZREMRANGEBYRANK', 'ZREMRANGEBYSCORE' }) do
+      if not redis.acl_check_cmd(command, KEYS[1], KEYS[1], KEYS[1]) then denied = command end
     end
   end
 
-  return { [LOG] = log, [LOG + 1] = slots, denied = denied }
+  return { [LOG] = log, [SLOTS] = slots, denied = denied }
 end
