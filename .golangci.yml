@@ -2,6 +2,7 @@ version: "2"
 
 run:
   tests: true
+  build-tags: [soak]
   allow-serial-runners: true
 
 linters:
@@ -16,6 +17,9 @@ linters:
     - unconvert
     - unparam
   settings:
+    errcheck:
+      exclude-functions:
+        - (*github.com/headgate/headgate/core.Limiter).Close # never fails
     nolintlint:
       require-explanation: true
       require-specific: true

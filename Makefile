@@ -1,6 +1,6 @@
 # ARGS goes to the command behind a target: make test ARGS='-run Exact'.
 
-.PHONY: test test-servers lint demo bench
+.PHONY: test test-servers soak lint demo bench
 
 # Every module, with -race, on real servers. Installs one if there is none.
 test:
@@ -9,6 +9,10 @@ test:
 # The tests of core/ on each supported version of Redis and Valkey.
 test-servers:
 	@scripts/test-servers.sh $(ARGS)
+
+# Two minutes of random faults under load, then failovers. ARGS='-seed 7 -soak 30s'.
+soak:
+	@scripts/soak.sh $(ARGS)
 
 # go build, go vet and golangci-lint in every module.
 lint:

@@ -3,10 +3,10 @@ package core_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"strconv"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/core"
@@ -35,18 +35,22 @@ func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))]
 func TestStoresAgreeWithEachOtherAndTheModel(t *testing.T) {
 	client := redistest.Start(t).Client()
 	for seed := range uint64(60) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			s := story{T: t, rng: rand.New(rand.NewPCG(seed, 1)), clock: newClock()}
-			s.stores[0] = open(t, core.Config{}, s.clock)
-			s.stores[1] = open(t, core.Config{Redis: client, Prefix: t.Name()}, s.clock)
-			for i := range 3 {
-				s.subjects = append(s.subjects, s.newSubject(strconv.Itoa(i)))
-			}
-			for range 150 {
-				s.step()
-			}
-		})
+		runStory(t, client, seed)
 	}
+}
+
+func runStory(t *testing.T, client *redis.Client, seed uint64) {
+	t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+		s := story{T: t, rng: rand.New(rand.NewPCG(seed, 1)), clock: newClock()}
+		s.stores[0] = open(t, core.Config{}, s.clock)
+		s.stores[1] = open(t, core.Config{Redis: client}, s.clock)
+		for i := range 3 {
+			s.subjects = append(s.subjects, s.newSubject(fmt.Sprint(seed, "-", i)))
+		}
+		for range 150 {
+			s.step()
+		}
+	})
 }
 
 func (s *story) newSubject(key string) *subject {

@@ -56,11 +56,16 @@ func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // DropIdle makes the existing connections die unnoticed: each looks healthy
 // until the client sends on it, and is then closed with nothing forwarded.
-func (p *Proxy) DropIdle() {
+func (p *Proxy) DropIdle() { p.eachLink(func(l *link) { l.stale.Store(true) }) }
+
+// SilenceIdle is DropIdle without the closing: the connections swallow what is sent.
+func (p *Proxy) SilenceIdle() { p.eachLink(func(l *link) { l.dead.Store(true) }) }
+
+func (p *Proxy) eachLink(do func(*link)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for l := range p.links {
-		l.stale.Store(true)
+		do(l)
 	}
 }
 

@@ -81,12 +81,12 @@ func (l *lane) submit(ctx context.Context, j job, ops []algo.Op, keys []counter)
 		return nil
 	}
 	r := &b.requests[index]
-	switch r.err { //nolint:errorlint // our own, never wrapped
-	case nil:
+	switch {
+	case r.err == nil:
 		for i := range ops {
 			ops[i].Outcome = b.ops[r.from+i].Outcome
 		}
-	case errRegroup, errSolo:
+	case sentBack(r.err):
 		return r.err
 	default:
 		l.failed(ops, r.err, b, index)

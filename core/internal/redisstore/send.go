@@ -106,7 +106,7 @@ func (w *worker) attempt(ctx context.Context, client redis.UniversalClient) {
 		if c.unsure {
 			w.rename()
 		}
-		if err == nil || errors.Is(err, errRegroup) || errors.Is(err, errSolo) {
+		if err == nil || sentBack(err) {
 			w.served = true
 		} else {
 			err = w.lane.wrap(err)

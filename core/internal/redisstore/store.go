@@ -51,6 +51,8 @@ var (
 	errSolo    = errors.New("headgate: keys must go one at a time")
 )
 
+func sentBack(err error) bool { return err != nil && (errors.Is(err, errRegroup) || errors.Is(err, errSolo)) }
+
 // New returns a store. It does no I/O.
 func New(cfg Config) *Store {
 	s := &Store{cfg: cfg, base: time.Now()}
@@ -98,7 +100,7 @@ func (s *Store) run(ctx context.Context, j job, ops []algo.Op, keys []counter) e
 			return s.apart(ctx, j, g, ops, keys)
 		}
 		err := s.laneFor(keys[0].key).submit(ctx, j, ops, keys)
-		if !errors.Is(err, errRegroup) && !errors.Is(err, errSolo) {
+		if !sentBack(err) {
 			return err
 		}
 		j.solo, j.start = j.solo || errors.Is(err, errSolo), s.elapsed()
