@@ -140,7 +140,7 @@ func (l *lane) await(ctx context.Context, j job, b *batch, index int, ops []algo
 
 // batchFor returns the batch that a call should join.
 func (l *lane) batchFor(now time.Duration, work int) *batch {
-	timeout, backlog := l.store.cfg.Timeout, false
+	timeout, backlog := l.store.patience, false
 	if n := len(l.queue); n > 0 {
 		last := l.queue[n-1]
 		full := last.work+work > maxWork

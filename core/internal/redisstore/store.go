@@ -35,14 +35,15 @@ type Config struct {
 
 // Store is the Redis store.
 type Store struct {
-	cfg     Config
-	base    time.Time
-	grain   atomic.Int32
-	root    *lane       // the only lane of a plain client
-	routed  atomic.Bool // nodes have lanes of their own
-	lanes   sync.Map    // node address -> *lane
-	closed  atomic.Bool
-	workers sync.WaitGroup
+	cfg      Config
+	base     time.Time
+	patience time.Duration // the timeout, less room for a timer that fires late
+	grain    atomic.Int32
+	root     *lane       // the only lane of a plain client
+	routed   atomic.Bool // nodes have lanes of their own
+	lanes    sync.Map    // node address -> *lane
+	closed   atomic.Bool
+	workers  sync.WaitGroup
 }
 
 // A lane sends these back for Do to try again; nothing has run.
@@ -51,11 +52,13 @@ var (
 	errSolo    = errors.New("headgate: keys must go one at a time")
 )
 
-func sentBack(err error) bool { return err != nil && (errors.Is(err, errRegroup) || errors.Is(err, errSolo)) }
+func sentBack(err error) bool {
+	return err != nil && (errors.Is(err, errRegroup) || errors.Is(err, errSolo))
+}
 
 // New returns a store. It does no I/O.
 func New(cfg Config) *Store {
-	s := &Store{cfg: cfg, base: time.Now()}
+	s := &Store{cfg: cfg, base: time.Now(), patience: cfg.Timeout - cfg.Timeout/64}
 	s.root = newLane(s, s.survey())
 	return s
 }
@@ -66,7 +69,7 @@ func (s *Store) elapsed() time.Duration { return time.Since(s.base) }
 // Do applies mode to ops within the timeout, and fills in their outcomes: a
 // failure of Redis is in each op that it touched. The error is ctx's, or algo.ErrClosed.
 func (s *Store) Do(ctx context.Context, mode algo.Mode, ops []algo.Op) error {
-	return s.start(ctx, mode, ops, s.cfg.Timeout)
+	return s.start(ctx, mode, ops, s.patience)
 }
 
 // GiveBack sends refunds, and does not wait for them. One that fails leaves its counter under the limit.

@@ -127,7 +127,7 @@ func (w *worker) land() {
 func (l *lane) lend(ctx context.Context, j job) *worker {
 	n := len(l.idle)
 	if n == 0 || l.idle[n-1].hasty == nil || l.crowded || l.failures > 0 || l.oldest() != nil ||
-		j.until-j.start < l.store.cfg.Timeout || !l.quick(l.rtt) || l.store.grainFor(j.solo) != anyKeys {
+		j.until-j.start < l.store.patience || !l.quick(l.rtt) || l.store.grainFor(j.solo) != anyKeys {
 		return nil
 	}
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < l.store.cfg.Timeout {
