@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -46,8 +47,11 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("headgate: %w", err)
 	}
+	cfg.MaxKeys, cfg.Timeout = cmp.Or(cfg.MaxKeys, 1_000_000), cmp.Or(cfg.Timeout, 250*time.Millisecond)
 	l := &Limiter{
-		local:     memstore.New(cmp.Or(cfg.MaxKeys, 1_000_000)),
+		done:      make(chan struct{}),
+		lines:     lines{waiting: map[lineID]*line{}},
+		local:     memstore.New(cfg.MaxKeys),
 		onFailure: cfg.OnFailure,
 		instances: int64(cfg.Instances),
 		logger:    cfg.Logger,
@@ -62,12 +66,13 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 		l.redis = redisstore.New(redisstore.Config{
 			Client:   cfg.Redis,
 			Prefix:   strings.TrimSuffix(cmp.Or(cfg.Prefix, "hg"), ":") + ":",
-			Timeout:  cmp.Or(cfg.Timeout, 250*time.Millisecond),
+			Timeout:  cfg.Timeout,
 			Logger:   l.Logger,
 			OnHealth: l.onHealth,
 			OnBatch:  l.onBatch,
 			Clock:    clock,
 		})
+		l.ledger = &ledger{redis: l.redis, budget: min(cfg.MaxKeys, math.MaxInt/debtSize) * debtSize, debts: map[debt]int64{}}
 	}
 	return l, nil
 }

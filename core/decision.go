@@ -17,6 +17,12 @@ type Check struct {
 	Cost      int64         // 0 means 1
 	OnFailure FailurePolicy // nil means the limiter's
 
+	// MaxWait is how long Allow and Reserve may wait, as [Limiter.Wait] does, before
+	// this check refuses them. At most MaxQueue (default 100) of this process's
+	// calls wait for one counter, and 10,000 in all.
+	MaxWait  time.Duration
+	MaxQueue int
+
 	// Result, if set, receives this check's own decision. There, Allowed says
 	// whether this check had room, even if another one refused the call.
 	Result *Decision
@@ -62,12 +68,17 @@ type Decision struct {
 	Shadow bool
 	// ShadowRefused is set if a shadow limit would have refused.
 	ShadowRefused bool
-	Name          string
+	// LockedOut is set while a lockout lasts.
+	LockedOut bool
+	Name      string
 
 	// Limit is the most that can pass at once, and Remaining how many would pass now.
 	// Under [Unlimited] both are math.MaxInt64.
 	Limit, Remaining int64
-	// RetryAfter is the shortest wait that gets past OverLimit, if nobody else spends meanwhile.
+	// Used is how much is taken. Debt, or a lowered limit, can put it above Limit.
+	Used int64
+	// RetryAfter is the shortest wait that gets past OverLimit, if nobody else spends
+	// meanwhile. For [InFlight] it is a guess: one second.
 	RetryAfter time.Duration
 	// ResetAt is when the allowance is whole again, on the store's clock. It is
 	// zero if there are no figures: under Unlimited, or after failing open or closed.
@@ -94,7 +105,7 @@ func (d *Decision) describe(op *algo.Op, storeErr error) {
 	}
 	if op.Err == nil {
 		whole := op.WholeAt()
-		d.Limit, d.Remaining = op.Cap, op.Remaining()
+		d.Limit, d.Remaining, d.Used, d.LockedOut = op.Cap, op.Remaining(), op.Load(), op.Lock != 0
 		d.ResetAt, d.ResetAfter = time.UnixMicro(whole), duration(whole-op.Now)
 	} else if storeErr == nil {
 		d.StoreErr = op.Err

@@ -30,7 +30,8 @@ type Fallback uint8
 // The fallbacks. Under each of them, a cost that can never fit is still refused.
 const (
 	// FailLocal counts in this process until Redis is back. A key that Redis
-	// lately reported as used up stays refused. See also [Config.Instances].
+	// lately reported as used up stays refused, and a Quota's usage is added to
+	// Redis afterwards. See also [Config.Instances].
 	FailLocal Fallback = iota
 	// FailOpen allows the check.
 	FailOpen
@@ -52,7 +53,7 @@ func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, 
 		if causes[i] = op.Err; op.Err != nil {
 			switch l.fallbackFor(ctx, &checks[i], op) {
 			case FailLocal:
-				if share := l.share(op); op.Cost <= share.Cap || op.Cost > op.Cap {
+				if share := l.share(op); op.Cost > op.Cap || (op.Cost <= share.Cap && (op.Kind != algo.Quota || l.ledger.hasRoom(op))) {
 					local, indexes = append(local, share), append(indexes, i)
 					continue
 				}
@@ -70,6 +71,9 @@ func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, 
 		l.local.Do(mode, local)
 		for at, i := range indexes {
 			ops[i] = local[at]
+			if op := &ops[i]; op.Charged && op.Kind == algo.Quota {
+				l.ledger.note(op, causes[i])
+			}
 			allowed = allowed && (ops[i].Fits || ops[i].Shadow)
 		}
 	}
@@ -111,10 +115,11 @@ func (l *Limiter) share(op *algo.Op) algo.Op {
 	return part
 }
 
-// remember notes what Redis said of op, so that FailLocal frees no key that is used up.
+// remember notes what Redis said of op, so that FailLocal frees no key that is
+// used up, and does not start a quota afresh that is well on the way there.
 func (l *Limiter) remember(op *algo.Op) {
-	exhausted := op.Remaining() == 0
-	if op.Kind == algo.InFlight || op.Cap == 0 || (!exhausted && l.local.Empty()) {
+	keep := op.Remaining() == 0 || (op.Kind == algo.Quota && 2*op.Used >= op.Cap)
+	if op.Kind == algo.InFlight || op.Cap == 0 || (!keep && l.local.Empty()) {
 		return
 	}
 	part := l.share(op)
@@ -124,5 +129,5 @@ func (l *Limiter) remember(op *algo.Op) {
 			part.Aux = scale(op.Aux)
 		}
 	}
-	l.local.Mirror(part, exhausted)
+	l.local.Mirror(part, keep)
 }

@@ -22,8 +22,8 @@ type Hooks struct {
 type Event struct {
 	Decision Decision
 	Checks   []Check
-	Results  []Decision // one for each check
-	Took     time.Duration
+	Results  []Decision    // one for each check
+	Took     time.Duration // any waiting included
 }
 
 // events hold copies, so that a caller's checks can stay on its stack.
@@ -36,7 +36,6 @@ func (l *Limiter) publish(ctx context.Context, e *Event) {
 		}
 	}
 	clear(e.Checks)
-	events.Put(e)
 }
 
 func (l *Limiter) onHealth(node string, err error) {

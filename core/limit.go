@@ -16,6 +16,8 @@ const (
 	MaxPeriod = algo.MaxPeriod * time.Microsecond
 	// MaxChecks bounds the checks of one call.
 	MaxChecks = 64
+
+	maxSlots = 1000 // of one InFlight check, each a member of a sorted set
 )
 
 // Limit is an allowance and the algorithm that enforces it. Limits are values:
@@ -45,6 +47,15 @@ func SlidingWindow(n int64, per time.Duration) Limit { return newLimit(algo.Slid
 // request, so its memory grows with n.
 func SlidingLog(n int64, per time.Duration) Limit { return newLimit(algo.Log, n, per) }
 
+// InFlight allows n at once, across all processes. It needs [Limiter.Reserve] or
+// a middleware, which free the slots. Those of a process that dies are free within 10 s.
+// A check's cost is the slots that it takes, at most 1,000.
+func InFlight(n int64) Limit {
+	l := newLimit(algo.InFlight, n, time.Second)
+	l.spec.Period = 0
+	return l
+}
+
 // Unlimited allows everything, and counts nothing.
 func Unlimited() Limit { return Limit{unlimited: true} }
 
@@ -68,10 +79,8 @@ func micros(d time.Duration) int64 { return (d + time.Microsecond - 1).Microseco
 // WithBurst sets how many tokens a [TokenBucket] holds.
 func (l Limit) WithBurst(n int64) Limit {
 	switch {
-	case l.spec.Kind == 0:
-		return l
 	case l.spec.Kind != algo.Bucket:
-		return invalid("only a token bucket has a burst, and this is %s", l.String())
+		return l.lacks("only a token bucket has a burst")
 	case n < 1 || n > MaxCount:
 		return invalid("the burst is %d, and must be from 1 to 10^15", n)
 	}
@@ -84,6 +93,28 @@ func (l Limit) WithBurst(n int64) Limit {
 	return l
 }
 
+// WithLockout refuses a key for d once a request has used up its allowance, or
+// until the allowance has room if that is later. Refunding that request lifts
+// the lockout, and so does [Limiter.Reset].
+func (l Limit) WithLockout(d time.Duration) Limit {
+	switch {
+	case l.spec.Kind == 0 || l.spec.Kind == algo.InFlight:
+		return l.lacks("only a rate or a quota has a lockout")
+	case d < time.Millisecond || d > MaxPeriod:
+		return invalid("the lockout is %v, and must be from 1ms to 5 years", d)
+	}
+	l.spec.Lockout = micros(d)
+	return l
+}
+
+// lacks is the result of an option that l does not take. Unlimited ignores options, and an invalid limit keeps its problem.
+func (l Limit) lacks(rule string) Limit {
+	if l.spec.Kind == 0 {
+		return l
+	}
+	return invalid(rule+", and this is %s", l.String())
+}
+
 // Shadow makes a limit that is counted and reported, but never refuses and
 // sends no headers. [Decision.ShadowRefused] tells what it would have done.
 func (l Limit) Shadow() Limit {
@@ -91,7 +122,8 @@ func (l Limit) Shadow() Limit {
 	return l
 }
 
-// Rate returns the limit's count and period, or zeros if it is [Unlimited] or invalid.
+// Rate returns the limit's count and period: for a [Quota] the longest period, and
+// for [InFlight] none. Both are zero if the limit is [Unlimited] or invalid.
 func (l Limit) Rate() (n int64, per time.Duration) {
 	return l.spec.N, time.Duration(l.spec.Period) * time.Microsecond
 }

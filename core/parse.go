@@ -16,16 +16,19 @@ const maxLimitText = 256
 //
 //	100/min    100 per Minute    10/30s    10,000 requests a day    5k/1h30m    20 rps
 //	100/minute token bucket, burst 20
-//	5 per 15 minutes sliding log
 //	1000/hour fixed window shadow
+//	5/15m sliding log, lockout 15m
+//	50,000/month    1000/day quota in Europe/Berlin    1M/month anchored 2027-01-31
+//	4 in flight
 //	unlimited
 //
-// The algorithm is a sliding window unless one is named; a burst implies a token bucket.
+// The algorithm is a sliding window unless one is named. A burst implies a token
+// bucket; a month, a year, a zone or an anchor implies a [Quota].
 func ParseLimit(s string) (Limit, error) {
 	if len(s) > maxLimitText {
 		return Limit{}, fmt.Errorf("limit is %d bytes long, and the most is %d", len(s), maxLimitText)
 	}
-	p := parser{rest: strings.Join(strings.Fields(s), " ")}
+	p := parser{rest: strings.Join(strings.Fields(s), " "), seen: map[string]bool{}}
 	l, err := p.limit()
 	if err == nil && l.problem != "" {
 		err = errors.New(l.problem)
@@ -41,22 +44,27 @@ func word(pattern string) *regexp.Regexp { return regexp.MustCompile(`^(?i) ?(?:
 
 var (
 	unlimitedWord = word(`unlimited$`)
-	nounWord      = word(`(?:(?:request|req|call|hit|token|byte|attempt|message|event|time|op)s?|tries|r)\b`)
+	nounWord      = word(`(?:(?:request|req|call|hit|token|byte|attempt|message|event|time|op|stream)s?|tries|r)\b`)
 	perWord       = word(`/|(?:per|every|each|an?|in)\b`)
 	rateWord      = word(`[rq]p([smhd])\b`)
 	separators    = word(`(?:[,;() ]|with\b|and\b)*`)
-	kindWord      = word(`(token[ _-]?bucket|fixed[ _-]?window|sliding[ _-]?(?:window|log))\b`)
+	kindWord      = word(`(token[ _-]?bucket|fixed[ _-]?window|sliding[ _-]?(?:window|log)|quota)\b`)
 	burstWord     = word(`burst(?: of|\s?[=:])?`)
+	inFlightWord  = word(`(?:in[ _-]?flight|at once|at a time|concurrent(?: requests?)?)\b`)
+	lockoutWord   = word(`lock[ _-]?out(?: of| for|\s?[=:])?`)
 	shadowWord    = word(`shadow\b`)
 )
 
 type parser struct {
 	rest string
 
-	n, burst int64
-	per      time.Duration
-	kind     algo.Kind
-	seen     map[string]bool // options
+	n, burst     int64
+	per, lockout time.Duration
+	unit         Period // if the period is one of the calendar's
+	zone         *time.Location
+	anchor       string
+	kind         algo.Kind
+	seen         map[string]bool // options
 }
 
 // take consumes a match of re, and returns its groups.
@@ -86,7 +94,6 @@ func (p *parser) limit() (l Limit, err error) {
 	if err = p.period(); err != nil {
 		return l, err
 	}
-	p.seen = map[string]bool{}
 	for p.take(separators); p.rest != ""; p.take(separators) {
 		name, err := p.option()
 		if err != nil {
@@ -97,7 +104,7 @@ func (p *parser) limit() (l Limit, err error) {
 		}
 		p.seen[name] = true
 	}
-	return p.build(), nil
+	return p.build()
 }
 
 func (p *parser) period() (err error) {
@@ -106,10 +113,24 @@ func (p *parser) period() (err error) {
 		return err
 	}
 	p.take(nounWord)
+	if p.take(inFlightWord) != nil {
+		p.kind, p.seen["algorithm"] = algo.InFlight, true
+		return nil
+	}
 	if p.take(perWord) == nil {
 		return p.want(`a period, as in "100/minute" or "10 per 30s"`)
 	}
-	p.per, err = p.duration()
+	if p.take(calendarWord) != nil {
+		p.kind = algo.Quota
+	}
+	switch {
+	case p.take(monthWord) != nil:
+		p.unit = Month
+	case p.take(yearWord) != nil:
+		p.unit = Year
+	default:
+		p.per, err = p.duration()
+	}
 	return err
 }
 
@@ -119,6 +140,8 @@ func (p *parser) option() (name string, err error) {
 		switch words := strings.ToLower(m[1]); {
 		case strings.HasSuffix(words, "bucket"):
 			p.kind = algo.Bucket
+		case words == "quota":
+			p.kind = algo.Quota
 		case strings.HasSuffix(words, "log"):
 			p.kind = algo.Log
 		case strings.HasPrefix(words, "fixed"):
@@ -132,26 +155,50 @@ func (p *parser) option() (name string, err error) {
 	case p.take(burstWord) != nil:
 		p.burst, err = p.count()
 		return "burst", err
+	case p.take(lockoutWord) != nil:
+		p.lockout, err = p.duration()
+		return "lockout", err
 	case p.take(shadowWord) != nil:
 		return "shadow", nil
+	case p.take(anchorWord) != nil:
+		return "anchor", p.readAnchor()
+	case p.take(zoneWord) != nil:
+		return "time zone", p.readZone()
 	}
-	return "", p.want("an option: token bucket, fixed window, sliding window, sliding log, burst or shadow")
+	return "", p.want("an option: token bucket, fixed window, sliding window, sliding log, quota, burst, lockout, in, anchored or shadow")
 }
 
-func (p *parser) build() Limit {
+func (p *parser) build() (l Limit, err error) {
 	switch {
 	case p.kind != 0:
 	case p.seen["burst"]:
 		p.kind = algo.Bucket
+	case p.unit != 0 || p.zone != nil || p.anchor != "":
+		p.kind = algo.Quota
 	default:
 		p.kind = algo.Sliding
 	}
-	l := newLimit(p.kind, p.n, p.per)
+	switch {
+	case p.kind == algo.InFlight:
+		l = InFlight(p.n)
+	case p.kind == algo.Quota:
+		l, err = p.quota()
+	case p.unit != 0:
+		err = fmt.Errorf("a %s has no fixed length: make it a quota, or give the period in days", periodNames[p.unit])
+	default:
+		l = newLimit(p.kind, p.n, p.per)
+	}
+	if err == nil {
+		l, err = p.placeInCalendar(l)
+	}
 	if p.seen["burst"] {
 		l = l.WithBurst(p.burst)
+	}
+	if p.seen["lockout"] {
+		l = l.WithLockout(p.lockout)
 	}
 	if p.seen["shadow"] {
 		l = l.Shadow()
 	}
-	return l
+	return l, err
 }

@@ -103,5 +103,5 @@ func unitLength(name string) (time.Duration, error) {
 			return u.length, nil
 		}
 	}
-	return 0, fmt.Errorf("%q is not a unit of time here: use ms, second, minute, hour, day or week", name)
+	return 0, fmt.Errorf("%q is not a unit of time here: use ms, second, minute, hour, day or week, or for a quota one month or year", name)
 }

@@ -26,9 +26,19 @@ func (l Limit) String() string {
 	}
 	sp := l.spec
 	var b strings.Builder
-	fmt.Fprintf(&b, "%d/%s%s", sp.N, periodWords(sp.Period), kindWords[sp.Kind])
+	switch sp.Kind {
+	case algo.InFlight:
+		fmt.Fprintf(&b, "%d in flight", sp.N)
+	case algo.Quota:
+		fmt.Fprintf(&b, "%d/%s quota%s", sp.N, periodNames[sp.Calendar.Unit], calendarWords(sp.Calendar))
+	default:
+		fmt.Fprintf(&b, "%d/%s%s", sp.N, periodWords(sp.Period), kindWords[sp.Kind])
+	}
 	if sp.Cap != sp.N {
 		fmt.Fprintf(&b, " burst %d", sp.Cap)
+	}
+	if sp.Lockout > 0 {
+		b.WriteString(" lockout " + durationWords(duration(sp.Lockout)))
 	}
 	if sp.Shadow {
 		b.WriteString(" shadow")
@@ -36,8 +46,23 @@ func (l Limit) String() string {
 	return b.String()
 }
 
+func calendarWords(c algo.Calendar) (words string) {
+	if c.Zone != nil {
+		words = " in " + c.Zone.String()
+		// A fixed zone's name need not be one that can be looked up.
+		t := time.Unix(0, 0).In(c.Zone)
+		if start, end := t.ZoneBounds(); start.IsZero() && end.IsZero() {
+			words = " in UTC" + strings.TrimSuffix(t.Format("-07:00:00"), ":00")
+		}
+	}
+	if c.Anchored {
+		words += " anchored " + time.UnixMicro(c.Anchor).UTC().Format(time.RFC3339Nano)
+	}
+	return words
+}
+
 func periodWords(micros int64) string {
-	d := time.Duration(micros) * time.Microsecond
+	d := duration(micros)
 	for _, u := range timeUnits {
 		if d == u.length && d >= time.Second {
 			return u.names[0]

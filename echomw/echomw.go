@@ -18,12 +18,20 @@ import (
 func New(g *gate.Gate, rules ...gate.Rule) echo.MiddlewareFunc {
 	guard := g.Guard(rules...)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
-		return func(c echo.Context) error {
-			x := &exchange{c: c, next: next}
-			x.Writer, x.Request = c.Response(), c.Request()
-			return guard.Serve(x)
-		}
+		return func(c echo.Context) error { return guard.Serve(newExchange(c, next)) }
 	}
+}
+
+// Usage returns a handler that shows callers their own standing under the rules, as JSON, and spends none of it.
+func Usage(g *gate.Gate, rules ...gate.Rule) echo.HandlerFunc {
+	guard := g.Guard(rules...)
+	return func(c echo.Context) error { return guard.ServeUsage(newExchange(c, nil)) }
+}
+
+func newExchange(c echo.Context, next echo.HandlerFunc) *exchange {
+	x := &exchange{c: c, next: next}
+	x.Writer, x.Request = c.Response(), c.Request()
+	return x
 }
 
 type exchange struct {
@@ -53,4 +61,20 @@ func (x *exchange) SetContext(ctx context.Context) {
 func (x *exchange) Next() error {
 	defer x.Finish()
 	return x.next(x.c)
+}
+
+func (x *exchange) Follow(wantStatus bool, done func(status int)) error {
+	err, response := x.Next(), x.c.Response()
+	if err == nil || !wantStatus || response.Committed {
+		done(response.Status)
+		return err
+	}
+	// The error handler picks the status, later. If it writes none, the request's end must do.
+	stop := context.AfterFunc(x.Context(), func() { done(0) })
+	response.Before(func() {
+		if stop() {
+			done(response.Status)
+		}
+	})
+	return err
 }

@@ -2,7 +2,6 @@ package gate
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 )
@@ -16,10 +15,9 @@ type errorLog struct {
 	suppressed int
 }
 
-func (l *errorLog) report(ctx context.Context, logger *slog.Logger, err error) {
-	if suppressed, ok := l.admit(time.Now()); ok {
-		logger.ErrorContext(ctx, "headgate: a request was turned away because its limit could not be checked",
-			"error", err, "suppressed", suppressed)
+func (g *Guard) report(ctx context.Context, what string, err error) {
+	if suppressed, ok := g.errors.admit(time.Now()); ok {
+		g.gate.config.Logger.ErrorContext(ctx, "headgate: "+what, "error", err, "suppressed", suppressed)
 	}
 }
 

@@ -24,6 +24,10 @@ type Exchange interface {
 	SetHeader(name string, values []string)
 	// Next runs the rest of the chain and the handler.
 	Next() error
+	// Follow is Next for a request that has something to settle. Unless the handler panics, it calls done
+	// when the response is complete, which may be after it returns. If wantStatus is set, done gets the status
+	// that the client does, or 0 if there is none.
+	Follow(wantStatus bool, done func(status int)) error
 	// Respond answers in the handler's place.
 	Respond(status int, body []byte) error
 }
@@ -58,7 +62,7 @@ func (g *Gate) Guard(rules ...Rule) *Guard {
 	return guard
 }
 
-// Serve decides on a request, calls exactly one of x.Next and x.Respond, and returns that call's error.
+// Serve decides on a request, calls exactly one of x.Next, x.Follow and x.Respond, and returns that call's error.
 func (g *Guard) Serve(x Exchange) error {
 	config := &g.gate.config
 	req := g.gate.resolver.Request(x)
@@ -78,6 +82,14 @@ func (g *Guard) Serve(x Exchange) error {
 	}
 
 	x.SetContext(carrier)
+	returned := false
+	if result.tab != nil {
+		defer func() {
+			if !returned { // a panic, which goes on its way
+				result.tab.close(http.StatusInternalServerError)
+			}
+		}()
+	}
 	if config.OnDecision != nil {
 		config.OnDecision(req, result.decision)
 	}
@@ -85,11 +97,18 @@ func (g *Guard) Serve(x Exchange) error {
 	if !result.decision.Allowed {
 		return g.refuse(req, x, result)
 	}
-	return x.Next()
+	if result.tab == nil {
+		return x.Next()
+	}
+	err := x.Follow(result.tab.wantsStatus(), result.tab.close)
+	returned = true
+	return err
 }
 
 // decide charges the rules that apply to the request, and records them and their decisions in result.
 func (g *Guard) decide(ctx context.Context, req keyfunc.Request, x Exchange, result *Result) (err error) {
+	var room [4]*Rule
+	applied, reserve := room[:0], false
 	for i := range g.rules {
 		rule := &g.rules[i]
 		if rule.Skip != nil && rule.Skip(req) {
@@ -99,14 +118,29 @@ func (g *Guard) decide(ctx context.Context, req keyfunc.Request, x Exchange, res
 		if err != nil {
 			return err
 		}
-		result.checks = append(result.checks, check)
+		if rule.Cost != nil {
+			check.Cost = rule.Cost(req)
+		}
+		check.MaxWait, check.MaxQueue = rule.MaxWait, rule.MaxQueue
+		result.checks, applied = append(result.checks, check), append(applied, rule)
+		reserve = reserve || rule.Cost != nil || rule.CountIf != nil || isInFlight(check.Limit)
 	}
 	if len(result.checks) == 0 {
 		return nil
 	}
 	result.collectDecisions()
-	result.decision, err = g.gate.config.Limiter.Allow(ctx, result.checks...)
-	return err
+	if !reserve {
+		result.decision, err = g.gate.config.Limiter.Allow(ctx, result.checks...)
+		return err
+	}
+	reservation, err := g.gate.config.Limiter.Reserve(ctx, result.checks...)
+	if err != nil {
+		return err
+	}
+	if result.decision = reservation.Decision; result.decision.Allowed {
+		result.tab = newTab(ctx, g, reservation, applied, result.checks)
+	}
+	return nil
 }
 
 // fail answers a request on which no decision was reached. The error's text stays in the log.
@@ -114,7 +148,7 @@ func (g *Guard) fail(ctx context.Context, x Exchange, err error) error {
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return respondError(x, http.StatusServiceUnavailable) // the caller left or ran out of time: nothing to fix
 	}
-	g.errors.report(ctx, g.gate.config.Logger, err)
+	g.report(ctx, "a request was turned away because its limit could not be checked", err)
 	if errors.Is(err, core.ErrClosed) {
 		return respondError(x, http.StatusServiceUnavailable)
 	}

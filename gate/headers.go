@@ -95,7 +95,11 @@ func (r *Result) formatXRateLimit() {
 func (r *Result) formatIETF() {
 	d := &r.decision
 	name := r.guard.labels[d.Name].header
-	quota, window := r.check(d.Name).Limit.Rate()
+	limit := r.check(d.Name).Limit
+	quota, window := limit.Rate()
+	if start, end := limit.PeriodAt(storeNow(d)); !start.IsZero() {
+		window = end.Sub(start)
+	}
 	wait := seconds(d.ResetAfter)
 	if after, ok := retryAfter(d); ok {
 		wait = after // the draft wants Retry-After no earlier than t
@@ -104,12 +108,17 @@ func (r *Result) formatIETF() {
 	buf := appendParam(append(make([]byte, 0, 128), name...), ";q=", quota)
 	if window > 0 && window%time.Second == 0 { // the draft has whole seconds only
 		buf = appendParam(buf, ";w=", seconds(window))
+	} else if window == 0 {
+		buf = append(buf, `;qu="concurrent-requests"`...)
 	}
 	i := len(buf)
 	buf = appendParam(append(buf, name...), ";r=", d.Remaining)
 	text := string(appendParam(buf, ";t=", wait))
 	r.headerValues = [...]string{text[:i], text[i:], ""}
 }
+
+// storeNow is when d was made, on the store's clock.
+func storeNow(d *core.Decision) time.Time { return d.ResetAt.Add(-d.ResetAfter) }
 
 func appendParam(buf []byte, prefix string, n int64) []byte {
 	const maxInteger = 999_999_999_999_999 // of a structured field

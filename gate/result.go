@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 
 	"github.com/headgate/headgate/core"
@@ -15,6 +16,7 @@ type Result struct {
 	outer    *Result // of the middleware before this one
 	checks   []core.Check
 	decision core.Decision
+	tab      *tab // nil if nothing is left to do after the handler
 
 	// Most middlewares have one rule, which then needs no allocations of its own.
 	firstCheck   [1]core.Check
@@ -58,6 +60,31 @@ func (r *Result) Rule(name string) (core.Decision, bool) {
 		}
 	}
 	return core.Decision{}, false
+}
+
+// SetCost sets what the request really cost under the named rule, which must have a Cost: the estimate that was
+// charged. Here 0 is zero. The last cost set before the response is complete counts; see [core.Reservation.Settle].
+func (r *Result) SetCost(name string, cost int64) error {
+	for ; r != nil; r = r.outer {
+		if r.check(name) != nil {
+			return r.tab.setCost(name, cost)
+		}
+	}
+	return errNoRule(name)
+}
+
+// Reset makes this caller's allowance under the named rule whole, and lifts any lockout, as after a good login.
+func (r *Result) Reset(ctx context.Context, name string) error {
+	for ; r != nil; r = r.outer {
+		if check := r.check(name); check != nil {
+			return r.guard.gate.config.Limiter.Reset(ctx, *check)
+		}
+	}
+	return errNoRule(name)
+}
+
+func errNoRule(name string) error {
+	return fmt.Errorf("headgate: no rule named %q applied to this request", name)
 }
 
 func (r *Result) check(name string) *core.Check {

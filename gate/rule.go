@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/keyfunc"
@@ -26,10 +27,21 @@ type Rule struct {
 	LimitFor func(keyfunc.Request) (core.Limit, error)
 
 	// Cost is how much of the limit a request uses. 0 means 1, as does a nil Cost; for free requests, use Skip.
+	// A rule that has a Cost lets the handler correct it, with [Result.SetCost].
 	Cost func(keyfunc.Request) int64
 
 	// Skip exempts a request from this rule.
 	Skip func(keyfunc.Request) bool
+
+	// CountIf counts only the requests whose response has such a status; a panic is a 500. Every request is
+	// charged first and refunded afterwards, so that parallel ones cannot slip through.
+	CountIf func(status int) bool
+
+	// MaxWait holds a request that is over the limit for up to this long, in place of refusing it. One that
+	// would have to wait longer is refused at once, as is one that finds MaxQueue (default 100) of its
+	// caller's requests waiting in this process.
+	MaxWait  time.Duration
+	MaxQueue int
 
 	// OnFailure decides while the store is down. Default: the limiter's policy.
 	OnFailure core.FailurePolicy
@@ -73,6 +85,10 @@ func (r *Rule) validate() error {
 		return errors.New("it needs a Name")
 	case hasLimit && r.LimitFor != nil:
 		return errors.New("it has both Limit and LimitFor: keep one")
+	case r.MaxWait < 0 || r.MaxQueue < 0:
+		return errors.New("its MaxWait and MaxQueue must not be negative")
+	case hasLimit && isInFlight(r.Limit) && (r.MaxWait > 0 || r.CountIf != nil):
+		return errors.New("an InFlight limit takes neither MaxWait nor CountIf")
 	case hasLimit:
 		return r.Limit.Validate()
 	case r.LimitFor == nil:
@@ -82,7 +98,12 @@ func (r *Rule) validate() error {
 	}
 }
 
-// checkFor returns what the request is charged under this rule.
+func isInFlight(limit core.Limit) bool {
+	_, per := limit.Rate()
+	return per == 0 && limit != core.Unlimited() && limit.Validate() == nil
+}
+
+// checkFor returns the request's counter and limit under this rule.
 func (r *Rule) checkFor(req keyfunc.Request, x Exchange) (core.Check, error) {
 	check := r.check(r.keyFor(req, x))
 	if r.LimitFor != nil {
@@ -90,9 +111,6 @@ func (r *Rule) checkFor(req keyfunc.Request, x Exchange) (core.Check, error) {
 		if check.Limit, err = r.LimitFor(req); err != nil {
 			return core.Check{}, fmt.Errorf("rule %q: LimitFor: %w", r.Name, err)
 		}
-	}
-	if r.Cost != nil {
-		check.Cost = r.Cost(req)
 	}
 	return check, nil
 }

@@ -3,6 +3,7 @@ package ginmw
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/gin-gonic/gin"
 
@@ -20,11 +21,19 @@ func init() { httpview.RequestKey = gin.ContextRequestKey }
 // The client's address follows the gate's TrustedProxies, not Gin's, which trusts everyone by default.
 func New(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
 	guard := g.Guard(rules...)
-	return func(c *gin.Context) {
-		x := &exchange{c: c}
-		x.Writer, x.Request = c.Writer, c.Request
-		_ = guard.Serve(x) // neither Next nor Respond fails here
-	}
+	return func(c *gin.Context) { _ = guard.Serve(newExchange(c)) } // neither Next nor Respond fails here
+}
+
+// Usage returns a handler that shows callers their own standing under the rules, as JSON, and spends none of it.
+func Usage(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
+	guard := g.Guard(rules...)
+	return func(c *gin.Context) { _ = guard.ServeUsage(newExchange(c)) }
+}
+
+func newExchange(c *gin.Context) *exchange {
+	x := &exchange{c: c}
+	x.Writer, x.Request = c.Writer, c.Request
+	return x
 }
 
 type exchange struct {
@@ -52,6 +61,16 @@ func (x *exchange) Next() error {
 	defer x.Finish()
 	x.c.Next()
 	return nil
+}
+
+func (x *exchange) Follow(_ bool, done func(status int)) error {
+	err := x.Next()
+	status := x.c.Writer.Status()
+	if len(x.c.Errors) > 0 && status == http.StatusOK && !x.c.Writer.Written() {
+		status = 0 // an outer middleware has yet to turn the errors into one
+	}
+	done(status)
+	return err
 }
 
 func (x *exchange) Respond(status int, body []byte) error {

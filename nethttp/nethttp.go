@@ -2,7 +2,9 @@
 package nethttp
 
 import (
+	"cmp"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/headgate/headgate/gate"
 	"github.com/headgate/headgate/internal/httpview"
@@ -21,6 +23,16 @@ func New(g *gate.Gate, rules ...gate.Rule) func(http.Handler) http.Handler {
 	}
 }
 
+// Usage returns a handler that shows callers their own standing under the rules, as JSON, and spends none of it.
+func Usage(g *gate.Gate, rules ...gate.Rule) http.Handler {
+	guard := g.Guard(rules...)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x := new(exchange)
+		x.Writer, x.Request = w, r
+		_ = guard.ServeUsage(x) // Respond does not fail here
+	})
+}
+
 type exchange struct {
 	httpview.Exchange
 	next http.Handler
@@ -30,4 +42,14 @@ func (x *exchange) Next() error {
 	defer x.Finish()
 	x.next.ServeHTTP(x.Writer, x.Request)
 	return nil
+}
+
+func (x *exchange) Follow(wantStatus bool, done func(status int)) error {
+	var status atomic.Int64 // a handler may write from a goroutine that outlives it
+	if wantStatus {
+		x.Writer = watch(x.Writer, func(code int) { status.CompareAndSwap(0, int64(code)) })
+	}
+	err := x.Next()
+	done(cmp.Or(int(status.Load()), http.StatusOK))
+	return err
 }

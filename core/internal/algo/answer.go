@@ -8,7 +8,7 @@ func (op *Op) Remaining() int64 {
 	if op.Lock != 0 {
 		return 0
 	}
-	return max(op.Cap-op.load(), 0)
+	return max(op.Cap-op.Load(), 0)
 }
 
 // ReadyAt is the first instant at which a refused op fits. Its cost is at most Cap.
@@ -28,7 +28,7 @@ func (op *Op) OpenAt() int64 { return op.drainedAt(max(op.Cap-1, 0)) }
 
 // drainedAt is when the load will have fallen to level, and any lockout be over.
 func (op *Op) drainedAt(level int64) int64 {
-	if op.load() <= level {
+	if op.Load() <= level {
 		return max(op.Now, op.Lock)
 	}
 	var t int64

@@ -101,7 +101,7 @@ func Decide(ops []Op, charge bool) bool {
 	for i := range ops {
 		op := &ops[i]
 		op.Charged = false
-		op.Fits = op.Lock == 0 && op.load() <= op.Cap-op.Cost
+		op.Fits = op.Lock == 0 && op.Load() <= op.Cap-op.Cost
 		all = all && (op.Fits || op.Shadow)
 	}
 	if all && charge {

@@ -55,8 +55,8 @@ func (sp *Spec) refill(s *State, t int64) (missing, part int64) {
 	return s.Used - earned, part
 }
 
-// load is how much of the capacity is taken.
-func (op *Op) load() int64 {
+// Load is how much of the capacity is taken.
+func (op *Op) Load() int64 {
 	if op.Kind != Sliding || op.Aux == 0 {
 		return op.Used
 	}
@@ -72,7 +72,7 @@ func (op *Op) Charge(cost int64) {
 	if op.Kind == Log {
 		op.Start = op.At
 	}
-	if op.Lockout > 0 && op.Lock == 0 && op.load() >= op.Cap {
+	if op.Lockout > 0 && op.Lock == 0 && op.Load() >= op.Cap {
 		op.Lock = op.At + op.Lockout
 	}
 }
@@ -108,7 +108,7 @@ func (op *Op) Settle(stored State, now int64) bool {
 	}
 	back = min(back, *from)
 	*from -= back
-	if op.load() < op.Cap {
+	if op.Load() < op.Cap {
 		s.Lock = 0
 	}
 	return back > 0

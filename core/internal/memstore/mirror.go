@@ -5,15 +5,15 @@ import "github.com/headgate/headgate/core/internal/algo"
 // mirrored is the fill of an entry that was copied and has not been charged since.
 const mirrored = -1
 
-// Mirror keeps a copy of another store's counter while that is used up, so
-// that it stays refused if this store has to take over.
-func (s *Store) Mirror(op algo.Op, exhausted bool) {
+// Mirror keeps a copy of another store's counter, for when this store has to
+// take over. With keep unset, it drops the copy.
+func (s *Store) Mirror(op algo.Op, keep bool) {
 	k := s.identify(&op)
 	sh := s.shardOf(k)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	e := sh.find(k)
-	if !exhausted {
+	if !keep {
 		if e != nil && e.fill == mirrored {
 			s.forget(k)
 		}

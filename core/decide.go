@@ -1,0 +1,180 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate/core/internal/algo"
+)
+
+// verb is how the public methods differ.
+type verb struct {
+	mode        algo.Mode
+	wait        bool
+	reservation *Reservation
+}
+
+// call decides, waits if asked to, and tells the hooks.
+func (l *Limiter) call(ctx context.Context, v verb, checks []Check, d *Decision) error {
+	waits := v.wait
+	for i := range checks {
+		waits = waits || (checks[i].MaxWait > 0 && v.mode == algo.Take)
+	}
+	var room []algo.Op // on the stack, for a usual call
+	if len(checks) == 1 {
+		room = make([]algo.Op, 0, 1)
+	} else {
+		room = make([]algo.Op, 0, 4)
+	}
+	observed := l.observed && v.mode == algo.Take
+	if !observed && !waits {
+		return l.decide(ctx, v, checks, room, d, nil)
+	}
+
+	e, start := events.Get().(*Event), time.Since(epoch)
+	defer events.Put(e)
+	e.Results = slices.Grow(e.Results[:0], len(checks))[:len(checks)]
+	var err error
+	if waits {
+		err = l.wait(ctx, v, checks, d, e.Results)
+	} else {
+		err = l.decide(ctx, v, checks, room, d, e.Results)
+	}
+	if err == nil && observed {
+		e.Decision, e.Checks, e.Took = *d, append(e.Checks[:0], checks...), time.Since(epoch)-start
+		l.publish(ctx, e)
+	}
+	return err
+}
+
+// epoch makes timing one reading of the monotonic clock, where time.Now takes two.
+var epoch = time.Now()
+
+// decide is the one path of every decision. results, if not nil, gets each check's.
+func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []algo.Op, d *Decision, results []Decision) error {
+	ops, limited, err := l.prepare(ctx, v, checks, room)
+	if err != nil {
+		return err
+	}
+	var causes []error
+	switch {
+	case len(ops) == 0:
+	case l.redis == nil:
+		l.local.Do(v.mode, ops)
+	default:
+		if err := l.redis.Do(ctx, v.mode, ops); err != nil {
+			return err
+		}
+		if firstErr(ops) != nil {
+			causes = make([]error, len(ops))
+			l.fallBack(ctx, v.mode, limited, ops, causes)
+		}
+		for i := range ops {
+			if causes == nil || causes[i] == nil {
+				l.remember(&ops[i])
+			}
+		}
+	}
+
+	if len(checks) == 0 {
+		*d = unlimited("")
+	}
+	var later Decision
+	own, next := d, 0
+	for i := range checks {
+		c := &checks[i]
+		if c.Limit.unlimited {
+			*own = unlimited(c.Name)
+		} else {
+			var cause error
+			if causes != nil {
+				cause = causes[next]
+			}
+			own.describe(&ops[next], cause)
+			if v.reservation != nil {
+				v.reservation.record(i, &ops[next], l.redis == nil || cause != nil)
+			}
+			next++
+		}
+		if c.Result != nil {
+			*c.Result = *own
+		}
+		if results != nil {
+			results[i] = *own
+		}
+		if i > 0 {
+			d.merge(own)
+		}
+		own = &later
+	}
+	return nil
+}
+
+// prepare validates checks, and appends an op to ops for each that has a limit.
+// It returns those checks too.
+func (l *Limiter) prepare(ctx context.Context, v verb, checks []Check, ops []algo.Op) ([]algo.Op, []Check, error) {
+	if len(checks) > MaxChecks {
+		return nil, nil, fmt.Errorf("headgate: %d checks in one call, and the most is %d", len(checks), MaxChecks)
+	}
+	for i := range checks {
+		c := &checks[i]
+		if kind := c.Limit.spec.Kind; kind == 0 || kind == algo.InFlight || c.Cost < 0 || c.MaxWait < 0 || c.MaxQueue < 0 {
+			if err := c.validate(v); err != nil {
+				return nil, nil, fmt.Errorf("headgate: check %q: %w", c.Name, err)
+			}
+		}
+		if c.Limit.unlimited {
+			continue
+		}
+		ops = slices.Grow(ops, 1)[:len(ops)+1]
+		op := &ops[len(ops)-1]
+		// Any cost past MaxCount is as costly as the next, and this one is exact in Lua.
+		op.Name, op.Key, op.Spec, op.Cost = c.Name, c.Key, c.Limit.spec, min(max(c.Cost, 1), MaxCount+1)
+		if op.Kind == algo.InFlight {
+			op.Lease = rand.Uint64()
+		}
+		for j := range len(ops) - 1 {
+			if op.SameCounter(&ops[j]) {
+				return nil, nil, fmt.Errorf("headgate: check %q: two checks in one call share a counter; name them apart, or add up their costs", c.Name)
+			}
+		}
+	}
+	if l.closed.Load() {
+		return nil, nil, ErrClosed
+	}
+	if len(ops) < len(checks) && l.redis != nil {
+		checks = slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Limit.unlimited })
+	}
+	return ops, checks, ctx.Err()
+}
+
+func (c *Check) validate(v verb) error {
+	switch {
+	case c.Cost < 0:
+		return fmt.Errorf("the cost is %d, and must not be negative", c.Cost)
+	case c.MaxWait < 0 || c.MaxQueue < 0:
+		return errors.New("MaxWait and MaxQueue must not be negative")
+	case c.Limit.spec.Kind != algo.InFlight:
+		return c.Limit.Validate()
+	case v.mode == algo.Take && v.reservation == nil:
+		return errors.New("an InFlight limit needs Reserve, so that its slots can be released")
+	case c.MaxWait > 0:
+		return errors.New("an InFlight limit takes no MaxWait, since nobody knows when a slot will be free")
+	case c.Cost > maxSlots && c.Cost <= c.Limit.spec.Cap:
+		return fmt.Errorf("it takes %d slots, and the most is %d", c.Cost, maxSlots)
+	}
+	return nil
+}
+
+func firstErr(ops []algo.Op) error {
+	for i := range ops {
+		if ops[i].Err != nil {
+			return ops[i].Err
+		}
+	}
+	return nil
+}

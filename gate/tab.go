@@ -1,0 +1,78 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/headgate/headgate/core"
+)
+
+// A tab is what an admitted request has left to settle: true costs, refunds and in-flight slots.
+type tab struct {
+	ctx         context.Context
+	guard       *Guard
+	reservation *core.Reservation
+	rules       []*Rule // one for each check
+
+	mu      sync.Mutex
+	costs   []int64
+	changed bool // costs are no longer the estimates
+	closed  bool
+}
+
+func newTab(ctx context.Context, g *Guard, reservation *core.Reservation, rules []*Rule, checks []core.Check) *tab {
+	t := &tab{ctx: ctx, guard: g, reservation: reservation, rules: slices.Clone(rules), costs: make([]int64, len(checks))}
+	for i := range checks {
+		t.costs[i] = min(max(checks[i].Cost, 1), core.MaxCount)
+	}
+	return t
+}
+
+func (t *tab) wantsStatus() bool {
+	return slices.ContainsFunc(t.rules, func(r *Rule) bool { return r.CountIf != nil })
+}
+
+func (t *tab) setCost(name string, cost int64) error {
+	i := -1
+	if t != nil {
+		i = slices.IndexFunc(t.rules, func(r *Rule) bool { return r.Name == name && r.Cost != nil })
+	}
+	if i < 0 {
+		return fmt.Errorf("headgate: rule %q charged no estimate to correct: give it a Cost", name)
+	}
+	if cost < 0 || cost > core.MaxCount {
+		return fmt.Errorf("headgate: rule %q: the true cost is %d, and must be from 0 to 10^15", name, cost)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.costs[i], t.changed = cost, true
+	if t.closed { // a stream's goroutine can outlive its response
+		return t.reservation.Settle(t.ctx, t.costs...)
+	}
+	return nil
+}
+
+// close settles the request. One whose status is unknown stays counted.
+func (t *tab) close(status int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed {
+		return
+	}
+	t.closed = true
+	defer t.reservation.Release() // last, so that whoever gets the slot meets the true cost
+	for i, rule := range t.rules {
+		if rule.CountIf != nil && status != 0 && !rule.CountIf(status) {
+			t.costs[i], t.changed = 0, true
+		}
+	}
+	if !t.changed {
+		return
+	}
+	if err := t.reservation.Settle(t.ctx, t.costs...); err != nil && !errors.Is(err, core.ErrClosed) {
+		t.guard.report(t.ctx, "a request's estimate stands, because its true cost could not be recorded", err)
+	}
+}
