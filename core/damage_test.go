@@ -190,22 +190,35 @@ func FuzzStoredValue(f *testing.F) {
 	client := redistest.Start(f).Client()
 	f.Fuzz(func(t *testing.T, value []byte) {
 		l := open(t, core.Config{Redis: client}, newClock())
-		for _, algorithm := range algorithms {
-			limit := algorithm(5, time.Hour)
+		for _, limit := range append(countingLimits(5), core.InFlight(5), core.SlidingLog(2, day).WithLockout(day)) {
 			check := core.Check{Key: "k", Limit: limit}
 			require.NoError(t, client.FlushAll(ctx).Err())
-			l.allow(check)
+			l.reserve(check)
 			if key := keyOf(t, client, "k"); client.Type(ctx, key).Val() == "zset" {
 				require.NoError(t, client.ZAdd(ctx, key, redis.Z{Member: value}).Err())
 			} else {
 				require.NoError(t, client.Set(ctx, key, value, 0).Err())
 			}
 			// Whatever it is taken to mean, Lua and Go take it the same way.
-			before, d, after := l.peek(check), l.allow(check), l.peek(check)
+			before, d, after := l.peek(check), l.reserve(check).Decision, l.peek(check)
 			require.NoError(t, d.StoreErr)
 			require.Equal(t, before.Allowed, d.Allowed)
 			require.Equal(t, after.Remaining, d.Remaining)
 			require.True(t, d.Remaining >= 0 && d.Remaining < d.Limit && d.Allowed == (d.RetryAfter == 0), "%v: %+v", limit, d)
 		}
 	})
+}
+
+func TestNarrowRightsLeaveNothingHalfWritten(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	admin := server.Client()
+	for _, right := range []string{"-pexpire", "-zremrangebyscore", "-zadd", "-set"} {
+		l := open(t, core.Config{Redis: documentedUser(t, server, right), OnFailure: core.FailClosed}, nil)
+		r := l.reserve(
+			core.Check{Limit: core.SlidingLog(5, day)}, core.Check{Limit: core.InFlight(5)}, core.Check{Limit: core.FixedWindow(5, day)},
+		)
+		assert.Equal(t, core.Unavailable, r.Decision.Reason, right)
+		assert.Eventually(t, func() bool { return len(admin.Keys(ctx, "hg:{%}*").Val()) == 0 }, generous, time.Millisecond, right)
+	}
 }

@@ -28,6 +28,9 @@ var format1 = []struct {
 	{"api", "alice", "10/minute fixed window", 8, 50 * time.Second},
 	{"api", "203.0.113.7", "10/minute", 6, 70*time.Second + time.Microsecond},
 	{"login", "2001:db8::/64", "10/15m sliding log", 5, 890 * time.Second},
+	{"monthly", "acme", "50000/month anchored 2027-01-31", 49_995, 25*day + 12*time.Hour - 80*time.Second},
+	{"login", "bob", "5/hour fixed window lockout 2h", 0, 2*time.Hour - 10*time.Second},
+	{"login", "bob", "5/hour sliding log lockout 2h", 0, 2*time.Hour - 10*time.Second},
 	{"a b", "", "10/100500ms fixed window", 5, 20500 * time.Millisecond},
 	{"{é}", strings.Repeat("long", 50), "1000000000000/366d fixed window", 1e12 - 5, 366*day - 80*time.Second},
 }

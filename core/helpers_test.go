@@ -80,6 +80,27 @@ func (l limiter) peek(checks ...core.Check) core.Decision {
 	return d
 }
 
+// reserve's slots are released at cleanup.
+func (l limiter) reserve(checks ...core.Check) *core.Reservation {
+	l.t.Helper()
+	r, err := l.Reserve(ctx, checks...)
+	require.NoError(l.t, err)
+	l.t.Cleanup(r.Release)
+	return r
+}
+
+func (l limiter) settle(r *core.Reservation, costs ...int64) {
+	l.t.Helper()
+	assert.NoError(l.t, r.Settle(ctx, costs...))
+}
+
+// countingLimits are n a day, of each kind that can be settled.
+func countingLimits(n int64) []core.Limit {
+	return []core.Limit{
+		core.TokenBucket(n, day), core.FixedWindow(n, day), core.SlidingWindow(n, day), core.SlidingLog(n, day), core.Quota(n, core.Day),
+	}
+}
+
 // admitted makes n calls in turn, and counts those allowed.
 func (l limiter) admitted(n int, checks ...core.Check) (count int) {
 	l.t.Helper()
@@ -119,6 +140,19 @@ func forEveryAlgorithm(t *testing.T, n int64, per time.Duration, story func(t *t
 		for name, algorithm := range algorithms {
 			t.Run(name, func(t *testing.T) {
 				story(t, limiter{l.Limiter, t, l.log}, c, core.Check{Name: "rule", Key: "alice", Limit: algorithm(n, per)})
+			})
+		}
+	})
+}
+
+// forEveryKind is onBothStores with a check for each of countingLimits.
+func forEveryKind(t *testing.T, n int64, story func(t *testing.T, l limiter, c *clock, check core.Check)) {
+	t.Helper()
+	onBothStores(t, func(t *testing.T, l limiter, c *clock) {
+		for _, limit := range countingLimits(n) {
+			t.Run(limit.String(), func(t *testing.T) {
+				c.set(c.now().Truncate(day).Add(day))
+				story(t, limiter{l.Limiter, t, l.log}, c, core.Check{Name: "rule", Key: "alice", Limit: limit})
 			})
 		}
 	})

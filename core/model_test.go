@@ -3,12 +3,13 @@ package core_test
 import (
 	"math/big"
 	"slices"
+	"time"
 )
 
-// rule is a limit as the model sees it.
+// rule is a limit as the model sees it. A quota's periods are hours or days in UTC.
 type rule struct {
-	algorithm        string
-	n, burst, period int64
+	algorithm                 string
+	n, burst, period, lockout int64
 }
 
 // counter is the naive model: exact fractions, and every hit kept. It shares no code with the stores.
@@ -17,19 +18,36 @@ type counter struct {
 	debt   big.Rat // a bucket's missing tokens
 	opened int64   // the present window
 	hits   []hit
+	locked int64 // until then
 }
 
-type hit struct{ at, cost int64 }
+type hit struct {
+	at, cost int64
+	id       int
+	debt     big.Rat // the bucket's, just after it
+}
+
+func refilled(debt, earned *big.Rat) big.Rat {
+	if debt.Cmp(earned) <= 0 {
+		return big.Rat{}
+	}
+	return *new(big.Rat).Sub(debt, earned)
+}
 
 // at returns the counter as it is at a later time.
 func (c counter) at(r rule, now int64) counter {
+	if c.locked <= now {
+		c.locked = 0
+	}
 	now = max(now, c.latest)
 	earned := new(big.Rat).Mul(big.NewRat(now-c.latest, r.period), big.NewRat(r.n, 1))
-	if c.debt = *earned.Sub(&c.debt, earned); c.debt.Sign() < 0 {
-		c.debt = big.Rat{}
-	}
+	c.debt = refilled(&c.debt, earned)
 	oldest := now - r.period + 1
 	switch r.algorithm {
+	case "TokenBucket":
+		if oldest = 0; c.debt.Sign() == 0 {
+			oldest = now + 1
+		}
 	case "FixedWindow":
 		if oldest = c.opened; now >= c.opened+r.period {
 			oldest = now + 1
@@ -37,8 +55,12 @@ func (c counter) at(r rule, now int64) counter {
 	case "SlidingWindow":
 		c.opened += (now - c.opened) / r.period * r.period
 		oldest = c.opened - r.period
+	case "Quota":
+		oldest = time.UnixMicro(now).Truncate(duration(r.period)).UnixMicro()
+	case "InFlight":
+		oldest = 0
 	}
-	c.hits = slices.DeleteFunc(slices.Clone(c.hits), func(h hit) bool { return h.at < oldest })
+	c.hits = slices.DeleteFunc(slices.Clone(c.hits), func(h hit) bool { return h.at < oldest || h.cost == 0 })
 	if len(c.hits) == 0 {
 		c.opened = now
 	}
@@ -57,20 +79,59 @@ func (c counter) used(r rule) int64 {
 	}
 	switch r.algorithm {
 	case "TokenBucket":
-		return -floor(new(big.Rat).Neg(&c.debt))
+		return ceil(&c.debt)
 	case "SlidingWindow":
 		weight := big.NewRat(c.opened+r.period-c.latest, r.period)
-		return present + floor(weight.Mul(weight, big.NewRat(past, 1)))
+		return present - ceil(weight.Mul(weight, big.NewRat(-past, 1)))
 	}
 	return present
 }
 
-func floor(x *big.Rat) int64 { return new(big.Int).Div(x.Num(), x.Denom()).Int64() }
+func ceil(x *big.Rat) int64 { return -new(big.Int).Div(new(big.Int).Neg(x.Num()), x.Denom()).Int64() }
 
-func (c counter) remaining(r rule) int64 { return max(r.burst-c.used(r), 0) }
+func (c counter) remaining(r rule) int64 {
+	if c.locked > 0 {
+		return 0
+	}
+	return max(r.burst-c.used(r), 0)
+}
 
-func (c counter) charged(cost int64) counter {
+// charged returns the counter after a hit, whether or not that fits.
+func (c counter) charged(r rule, now, cost int64, id int) counter {
+	c = c.at(r, now)
 	c.debt = *new(big.Rat).Add(&c.debt, big.NewRat(cost, 1))
-	c.hits = append(slices.Clone(c.hits), hit{c.latest, cost})
+	c.hits = append(c.hits, hit{c.latest, cost, id, c.debt})
+	if r.lockout > 0 && c.locked == 0 && c.used(r) >= r.burst {
+		c.locked = c.latest + r.lockout
+	}
 	return c
+}
+
+// refunded returns the counter as if hit id had cost less, provided that it still counts.
+func (c counter) refunded(r rule, now, back int64, id int) counter {
+	if c.locked > now {
+		now = c.latest // the lockout is judged as of its start
+	}
+	after := c.at(r, now)
+	i := slices.IndexFunc(after.hits, func(h hit) bool { return h.id == id })
+	if i < 0 {
+		return c
+	}
+	if h := &after.hits[i]; r.algorithm == "TokenBucket" {
+		// It gets back no more than the debt that it left, less the refill since.
+		left := refilled(&h.debt, new(big.Rat).Mul(big.NewRat(after.latest-h.at, r.period), big.NewRat(r.n, 1)))
+		if left.Sign() == 0 {
+			return c
+		}
+		if owed := ceil(&after.debt); back >= min(ceil(&left), owed) {
+			after.debt, back = *big.NewRat(owed, 1), min(back, ceil(&left)) // and the part of a token is lost
+		}
+		after.debt = refilled(&after.debt, big.NewRat(back, 1))
+	} else {
+		h.cost -= back
+	}
+	if after.used(r) < r.burst {
+		after.locked = 0
+	}
+	return after
 }

@@ -35,7 +35,15 @@ var spellings = map[core.Limit][]string{
 	core.FixedWindow(5, 7*day).Shadow():  {"5/week fixed window shadow", "5/7d; Shadow; fixed-window"},
 	core.SlidingLog(5, 15*time.Minute):   {"5/15m sliding log", "5 attempts per 15 minutes, sliding log"},
 	core.SlidingLog(5, time.Millisecond): {"5/1ms sliding log"},
-	core.Unlimited():                     {"unlimited", "Unlimited"},
+	core.Quota(50_000, core.Month):       {"50000/month quota", "50,000/month", "50k requests per Month", "50k/1mo in UTC", "50k per calendar month"},
+	core.Quota(9, core.Year):             {"9/year quota", "9 a year"},
+	core.Quota(9, core.Day):              {"9/day quota", "9 per calendar day", "9/24h, quota", "9/day in utc"},
+	core.Quota(9, core.Week).AnchoredAt(time.Date(2027, 1, 31, 0, 0, 0, 0, time.UTC)): {
+		"9/week quota anchored 2027-01-31T00:00:00Z", "9/week from 2027-01-31", "9/week anchored at 2027-01-31 01:00+01:00",
+	},
+	core.SlidingLog(5, time.Hour).WithLockout(15 * time.Minute): {"5/hour sliding log lockout 15m", "5/h, sliding log, lock-out for 15 minutes"},
+	core.InFlight(4): {"4 in flight", "4 in-flight", "4 streams at once", "4 concurrent requests"},
+	core.Unlimited(): {"unlimited", "Unlimited"},
 }
 
 var misspellings = map[string]string{
@@ -62,6 +70,17 @@ var misspellings = map[string]string{
 	"5/min leaky bucket":              `found "leaky bucket"`,
 	"5/min fixed window burst 3":      "only a token bucket",
 	"5/min sliding log, fixed window": "algorithm twice",
+	"5/3 months":                      "one month or year",
+	"5/month token bucket":            "no fixed length",
+	"5/90s quota":                     "a quota's period is one",
+	"5/day in Mars/Olympus":           "unknown time zone",
+	"5/day in UTC+99":                 "as far out",
+	"5/day fixed window in UTC":       "only a quota has a time zone",
+	"5/month anchored 01/02/2027":     "in place of a date",
+	"5/month anchored 2027-02-30":     "not in the calendar",
+	"5/month anchored 0001-01-01":     "from 1900",
+	"4 in flight lockout 1m":          "only a rate or a quota",
+	"5/min lockout 15":                "with its unit",
 	"5/min burst":                     "lacks a count",
 	strings.Repeat("1", 1000):         "the most is 256",
 }
@@ -78,6 +97,20 @@ func TestParseLimit(t *testing.T) {
 	for text, want := range misspellings {
 		_, err := core.ParseLimit(text)
 		assert.ErrorContains(t, err, want, text)
+	}
+}
+
+func TestParseZones(t *testing.T) {
+	for text, want := range map[string]string{
+		"5/month in Europe/Berlin, anchored 2027-07-31": "5/month quota in Europe/Berlin anchored 2027-07-30T22:00:00Z",
+		"5/month anchored 2027-07-31 in UTC+5:30":       "5/month quota in UTC+05:30 anchored 2027-07-30T18:30:00Z",
+		"5/day in UTC-8": "5/day quota in UTC-08:00",
+	} {
+		for _, text := range []string{text, want} {
+			limit, err := core.ParseLimit(text)
+			require.NoError(t, err)
+			assert.Equal(t, want, limit.String())
+		}
 	}
 }
 
@@ -107,6 +140,6 @@ func FuzzParseLimit(f *testing.F) {
 		}
 		again, err := core.ParseLimit(limit.String())
 		require.NoError(t, err)
-		require.Equal(t, limit, again)
+		require.Equal(t, limit.String(), again.String())
 	})
 }

@@ -54,6 +54,7 @@ func (f fleet) remaining(c core.Check) int { return int(f[0].peek(c).Remaining) 
 
 // fleetStories hold on every topology.
 var fleetStories = map[string]func(*testing.T, fleet){
+	"slots, quota and refunds": slotsQuotaAndRefunds,
 	"exactly the limit": func(t *testing.T, f fleet) {
 		for name, algorithm := range algorithms {
 			admitted := f.race(20, func(caller, call int) []core.Check {

@@ -67,22 +67,26 @@ func (c Calendar) Bounds(now int64) (from, until int64) {
 // clockBounds serves minutes and hours, which daylight saving does not stretch.
 func (c Calendar) clockBounds(t time.Time) (from, until int64) {
 	now, span := t.UnixMicro(), c.Unit.Span()
+	offset := func(t time.Time) int64 {
+		_, seconds := t.Zone()
+		return int64(seconds) * Second
+	}
 	phase := c.Anchor
 	if !c.Anchored {
-		_, offset := t.Zone()
-		phase = -int64(offset) * Second
+		phase = -offset(t)
 	}
 	from = now - ((now-phase)%span+span)%span
 	until = from + span
-	if !c.Anchored {
-		// Some zones shift by half an hour, which cuts an hour in two.
-		start, end := t.ZoneBounds()
-		if !start.IsZero() {
-			from = max(from, start.UnixMicro())
-		}
-		if !end.IsZero() {
-			until = min(until, end.UnixMicro())
-		}
+	if c.Anchored || c.Zone == nil {
+		return from, until
+	}
+	// Some zones shift by half an hour, which cuts an hour in two.
+	start, end := t.ZoneBounds()
+	if offset(time.UnixMicro(from).In(c.Zone)) != -phase {
+		from = start.UnixMicro()
+	}
+	if offset(time.UnixMicro(until-1).In(c.Zone)) != -phase {
+		until = end.UnixMicro()
 	}
 	return from, until
 }

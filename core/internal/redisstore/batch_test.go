@@ -68,3 +68,20 @@ func answers(op *algo.Op) [5]int64 {
 	}
 	return a
 }
+
+// A process whose clock is months off neither resets a quota nor loses it.
+func TestRedisClockPicksThePeriod(t *testing.T) {
+	client := redistest.Start(t).Client()
+	calendar := algo.Calendar{Unit: algo.Month, Anchored: true, Anchor: time.Now().Add(-time.Hour).UnixMicro()}
+	_, end := calendar.Bounds(time.Now().UnixMicro())
+	for i, skew := range []time.Duration{0, 1000 * time.Hour, -1000 * time.Hour, 0} {
+		s := New(Config{Client: client, Prefix: "hg:", Timeout: time.Minute, OnBatch: func(int) {}})
+		s.root.offset.Add(skew.Microseconds())
+		ops := []algo.Op{{Spec: algo.Spec{Kind: algo.Quota, N: 9, Cap: 9, Period: algo.Month.Span(), Calendar: calendar}, Cost: 1}}
+		require.NoError(t, s.Do(t.Context(), algo.Take, ops))
+		require.NoError(t, ops[0].Err)
+		require.EqualValues(t, i+1, ops[0].Used)
+		require.Equal(t, end, ops[0].WholeAt())
+		s.Close()
+	}
+}

@@ -18,12 +18,14 @@ type call struct {
 	follower []int // for each of requests, the next identical one in its step, or 0
 	writes   bool
 	quota    bool
+	sets     bool
 	script   *script
 
-	receipt string // its key, if the call has one
-	source  bool   // send the script itself, which Redis has lost
-	unsure  bool   // an earlier attempt may have run
-	cmd     *redis.Cmd
+	receipt     string // its key, if the call has one
+	checkRights bool
+	source      bool // send the script itself, which Redis has lost
+	unsure      bool // an earlier attempt may have run
+	cmd         *redis.Cmd
 }
 
 // spec is all of an op but its key. Ops mostly share one, so it is sent once.
@@ -110,7 +112,7 @@ func (p *planner) layOut(b *batch, c *call) {
 		for i := r.from; i < r.to; i++ {
 			op, key := &b.ops[i], b.keys[i].key
 			c.quota = c.quota || op.Kind == algo.Quota
-			if op.Kind >= algo.Log || op.Cost < 0 {
+			if c.sets = c.sets || op.Kind >= algo.Log; c.sets || op.Cost < 0 {
 				c.script = fullScript
 			}
 			next := step{spec: c.specIndex(r.mode, op), first: at, last: at}

@@ -68,6 +68,12 @@ func (w *worker) begin(g grain, spanning error) {
 	// A receipt for each call doubles a sharded batch's cost. A busy lane's
 	// connections are alive, so it does without, and a lost reply is a failure.
 	receipts := len(w.todo) <= 4 || w.quiet > 10*time.Millisecond+w.rtt
+	// Sets are written as the script goes, so now and then it tries every right first, on a new receipt.
+	check := (b.probe || w.leftAt >= w.checkAt) && slices.ContainsFunc(w.todo, func(c *call) bool { return c.sets && (c.writes || b.probe) })
+	if check {
+		w.checkAt = w.leftAt + time.Second
+		w.rename()
+	}
 	for _, c := range w.todo {
 		w.sent += len(c.requests)
 		switch {
@@ -77,6 +83,7 @@ func (w *worker) begin(g grain, spanning error) {
 		default:
 			c.receipt = c.keys[0] + w.name
 		}
+		c.checkRights = check && c.sets && c.receipt != ""
 	}
 	if w.sent > 0 && !b.probe {
 		s.cfg.OnBatch(w.sent)
@@ -110,7 +117,7 @@ func (w *worker) attempt(ctx context.Context, client redis.UniversalClient) {
 			w.served = true
 		} else {
 			err = w.lane.wrap(err)
-			w.err = err
+			w.err, w.checkAt = err, 0
 		}
 		w.settle(c, err)
 		return true

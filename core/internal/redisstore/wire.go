@@ -44,7 +44,7 @@ func (c *call) encode(h header) []byte {
 	b := make([]byte, 0, 40+96*len(c.specs)+4*len(c.steps))
 	notBefore, notAfter := int64(0), h.deadline
 	b = appendDoubles(binary.BigEndian.AppendUint64(b, h.serial), 0, 0, h.testClock)
-	b = append(b, byte(len(c.keys)), flag(h.forceWrite), 0, 0)
+	b = append(b, byte(len(c.keys)), flag(h.forceWrite), flag(c.checkRights), 0, 0)
 	headerEnd := len(b)
 	for i, s := range c.specs {
 		op := s.op

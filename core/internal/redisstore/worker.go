@@ -13,12 +13,13 @@ import (
 // worker sends one batch at a time. Its goroutine parks between them, which
 // keeps its grown stack and its buffers.
 type worker struct {
-	lane   *lane
-	wake   chan struct{}
-	client redis.UniversalClient
-	hasty  redis.UniversalClient // gives up after lane.haste; nil where go-redis offers no way to
-	name   string                // of its receipts
-	serial uint64                // of its batch
+	lane    *lane
+	wake    chan struct{}
+	client  redis.UniversalClient
+	hasty   redis.UniversalClient // gives up after lane.haste; nil where go-redis offers no way to
+	name    string                // of its receipts
+	serial  uint64                // of its batch
+	checkAt time.Duration         // when to check the ACL rights next
 	flight
 	planner
 }

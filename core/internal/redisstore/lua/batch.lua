@@ -2,8 +2,8 @@
 --
 -- KEYS     the counters, each once; then the receipt, if there is one.
 -- ARGV[1]  header  ID (8 bytes); not before, not after, a test's clock or 0 (doubles);
---                  counters, whether to leave a receipt in any case (bytes); where
---                  the ops start (2 bytes)
+--                  counters, whether to leave a receipt in any case, whether to check
+--                  rights on it, which must not exist yet (bytes); where the ops start (2 bytes)
 --          specs   mode, kind, shadow (bytes); n, cap, period, cost, lockout, tick
 --                  (doubles); TTL in ms (length and digits); then a quota's period's
 --                  bounds, or slots' lease; for SETTLE, the first charge's at, used, aux
@@ -16,7 +16,7 @@
 -- clock is outside the header's range: the callers have gone, or the period is another.
 
 local keys, wire, byte = KEYS, ARGV[1], string.byte
-local id, notBefore, notAfter, now, counters, wrote, firstOp = read('>c8dddBBH', wire)
+local id, notBefore, notAfter, now, counters, wrote, check, firstOp = read('>c8dddBBBH', wire)
 if now == 0 then
   local time = call('TIME')
   now = time[1] * 1e6 + time[2]
@@ -27,11 +27,8 @@ local receipt = values[counters + 1]
 if receipt and receipt:sub(1, 8) == id then return receipt end
 if now < notBefore or now > notAfter then return pack('>c8BI7', id, 0, now) end
 
-local sets
-if makeSets then
-  sets = makeSets(now)
-  if sets.denied then return redis.error_reply('NOPERM this user may not run ' .. sets.denied) end
-end
+local sets = makeSets and makeSets(now)
+if check == 1 then checkRights(keys[counters + 1]) end
 
 -- Strings are written once, at the end. ttls marks the changed ones; true keeps the TTL.
 local ttls, reply, replies, refused = { false }, { pack('>c8BI7', id, 1, now), false }, 1, nil

@@ -152,13 +152,18 @@ function makeSets(now)
     return (probe('ZREM', key, named(spec, -spec.cost)) or 0) > 0
   end
 
-  -- Redis has no rollback, so a missing right must show before the first write.
-  local denied
-  if redis.acl_check_cmd then
-    for _, command in ipairs({ 'SET', 'PEXPIRE', 'UNLINK', 'ZADD', 'ZREM', 'ZREMRANGEBYRANK', 'ZREMRANGEBYSCORE' }) do
-      if not redis.acl_check_cmd(command, KEYS[1], KEYS[1], KEYS[1]) then denied = command end
-    end
-  end
+  return { [LOG] = log, [SLOTS] = slots }
+end
 
-  return { [LOG] = log, [SLOTS] = slots, denied = denied }
+-- checkRights raises the error that a missing right would raise halfway through
+-- a batch, since Redis has no rollback. On a key that does not exist, these change nothing.
+function checkRights(key)
+  call('SET', key, '', 'XX')
+  call('ZADD', key, 'XX', '0', '')
+  call('PEXPIRE', key, '1')
+  call('ZREM', key, '')
+  call('ZRANGEBYLEX', key, '-', '+')
+  call('ZLEXCOUNT', key, '-', '+')
+  for _, command in ipairs({ 'PTTL', 'UNLINK', 'ZCARD' }) do call(command, key) end
+  for _, command in ipairs({ 'ZRANGE', 'ZCOUNT', 'ZREMRANGEBYRANK', 'ZREMRANGEBYSCORE' }) do call(command, key, '0', '0') end
 end

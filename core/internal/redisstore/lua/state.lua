@@ -22,7 +22,7 @@ local LOCKED = '>BI7I6I7I7I7'
 local EMPTY = '\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
 
 local call, pack, read = redis.call, struct.pack, struct.unpack
-local makeSets, giveBack -- defined only in the full script
+local makeSets, checkRights, giveBack -- defined only in the full script
 
 -- muldiv returns (a*b + c) / d rounded down, and the remainder. The quotient must be below 2^52.
 local function muldiv(a, b, c, d)

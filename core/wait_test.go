@@ -1,0 +1,109 @@
+package core_test
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/internal/redistest"
+)
+
+var oneASecond = core.Check{Name: "pace", Limit: core.TokenBucket(1, time.Second)}
+
+// inTurn starts n calls one after another, and returns how long each took.
+func inTurn(n int, call func(i int)) []time.Duration {
+	var wg sync.WaitGroup
+	took, start := make([]time.Duration, n), time.Now()
+	for i := range n {
+		wg.Go(func() {
+			call(i)
+			took[i] = time.Since(start)
+		})
+		synctest.Wait()
+	}
+	wg.Wait()
+	return took
+}
+
+func TestWaitersAreServedInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := open(t, core.Config{}, nil)
+		took := inTurn(5, func(i int) {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			if i == 2 {
+				time.AfterFunc(time.Second/2, cancel)
+			}
+			d, err := l.Wait(ctx, oneASecond)
+			assert.Equal(t, i != 2, d.Allowed)
+			assert.Equal(t, ctx.Err(), err)
+		})
+		assert.Equal(t, []time.Duration{0, time.Second, time.Second / 2, 2 * time.Second, 3 * time.Second}, took)
+	})
+}
+
+func TestWaitFailsAtOnceIfItCannotSucceed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := open(t, core.Config{}, nil)
+		soon, cancel := context.WithTimeout(ctx, 2500*time.Millisecond)
+		defer cancel()
+		took := inTurn(4, func(i int) {
+			if _, err := l.Wait(soon, oneASecond); i == 3 {
+				assert.ErrorIs(t, err, context.DeadlineExceeded, "those ahead use up its time")
+			}
+		})
+		assert.Equal(t, []time.Duration{0, time.Second, 2 * time.Second, 0}, took)
+
+		start := time.Now()
+		d, err := l.Wait(soon, oneASecond)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, time.Second, d.RetryAfter)
+		_, err = l.Wait(ctx, costing(oneASecond, 2))
+		assert.ErrorContains(t, err, "costs more")
+		assert.Zero(t, time.Since(start))
+
+		time.AfterFunc(time.Millisecond, func() { assert.NoError(t, l.Close()) })
+		_, err = l.Wait(ctx, oneASecond)
+		assert.ErrorIs(t, err, core.ErrClosed)
+	})
+}
+
+func TestWaitFailsClosed(t *testing.T) {
+	_, err := down(t, core.Config{OnFailure: core.FailClosed}).Wait(ctx, oneASecond)
+	assert.ErrorContains(t, err, "cannot be decided")
+}
+
+func TestMaxWaitAndMaxQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := open(t, core.Config{}, nil)
+		for _, bound := range []core.Check{{Key: "time", MaxWait: 2 * time.Second}, {Key: "queue", MaxWait: time.Hour, MaxQueue: 2}} {
+			bound.Limit = oneASecond.Limit
+			took := inTurn(5, func(i int) { assert.Equal(t, i < 3, l.allow(bound).Allowed, bound.Key) })
+			assert.Equal(t, []time.Duration{0, time.Second, 2 * time.Second, 0, 0}, took, bound.Key)
+		}
+
+		patient := core.Check{Name: "patient", Limit: oneASecond.Limit, MaxWait: time.Hour}
+		assert.Equal(t, 1, l.admitted(2, patient, oneASecond), "a check without MaxWait refuses at once")
+	})
+}
+
+func TestWaitDoesNotPoll(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int64
+	hooks := []core.Hooks{{Batch: func(n int) { calls.Add(int64(n)) }}}
+	l := open(t, core.Config{Redis: redistest.Start(t).Client(), Hooks: hooks}, nil)
+	start := time.Now()
+	together(50, func(int) {
+		_, err := l.Wait(ctx, core.Check{Limit: core.TokenBucket(100, time.Second).WithBurst(1)})
+		assert.NoError(t, err)
+	})
+	require.GreaterOrEqual(t, time.Since(start), 490*time.Millisecond)
+	assert.LessOrEqual(t, calls.Load(), int64(4*50), "a herd would make over a thousand")
+}
