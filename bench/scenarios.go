@@ -44,6 +44,11 @@ var scenarios = []scenario{
 		target: speedUp(0.9),
 	},
 	{
+		name: "three-checks", callers: 256, keys: 10_000, limit: 100_000,
+		distribution: uniform, topology: standalone, contenders: threeChecks(),
+		target: speedUp(2.5),
+	},
+	{
 		name: "in-process", callers: 1, keys: 500_000, limit: 10_000,
 		distribution: uniform, topology: inProcess, contenders: headgates,
 		target: both(noAllocation, bytesPerKey(128)),

@@ -219,6 +219,6 @@ func TestNarrowRightsLeaveNothingHalfWritten(t *testing.T) {
 			core.Check{Limit: core.SlidingLog(5, day)}, core.Check{Limit: core.InFlight(5)}, core.Check{Limit: core.FixedWindow(5, day)},
 		)
 		assert.Equal(t, core.Unavailable, r.Decision.Reason, right)
-		assert.Eventually(t, func() bool { return len(admin.Keys(ctx, "hg:{%}*").Val()) == 0 }, generous, time.Millisecond, right)
+		assert.Empty(t, admin.Keys(ctx, "hg:{%}*").Val(), right)
 	}
 }

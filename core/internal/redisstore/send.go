@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate/core/internal/algo"
 )
 
 const (
@@ -132,8 +134,9 @@ func (w *worker) prepare(ctx context.Context) (g grain, spanning, err error) {
 		err = s.learnSlots(ctx, w.batch.keys[0].key)
 	}
 	if s.grainFor(false) == unknown {
-		if err = s.learnGrain(ctx, w.client); isReply(err) {
-			// It takes no writes, say. Reads and Reset may still work, a key at a time.
+		charges := func(r request) bool { return r.mode == algo.Take || r.mode == algo.Settle }
+		if err = s.learnGrain(ctx, w.client); isReply(err) && !slices.ContainsFunc(w.batch.requests, charges) {
+			// It takes no writes, say. Peek and Reset may still work, a key at a time.
 			return singleKey, errSolo, nil
 		}
 	}
