@@ -70,11 +70,13 @@ func flood(l limiter, limit core.Limit, from, to int) (admitted int) {
 
 func TestInProcessMemoryIsSmallAndCapped(t *testing.T) {
 	const most = 50_000
-	l, limit := open(t, core.Config{MaxKeys: most}, nil), core.SlidingWindow(5, time.Hour)
-	before := heap()
-	for keys := 10_000; keys <= 2*most; keys += 10_000 {
-		assert.Equal(t, 10_000, flood(l, limit, keys-10_000, keys))
-		assert.LessOrEqual(t, heap()-before, 128*min(keys, most), "at %d keys", keys)
+	for _, limit := range countingLimits(5) {
+		l := open(t, core.Config{MaxKeys: most}, nil)
+		before := heap()
+		for keys := 10_000; keys <= 2*most; keys += 10_000 {
+			assert.Equal(t, 10_000, flood(l, limit, keys-10_000, keys))
+			assert.LessOrEqual(t, heap()-before, 128*min(keys, most), "%v at %d keys", limit, keys)
+		}
 	}
 }
 

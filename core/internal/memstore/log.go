@@ -18,6 +18,32 @@ type hit struct {
 	before uint64
 }
 
+// logOf returns e's entries. Most keys are seen once, so a log of one instant is
+// kept in e's state alone; then the result is built in scratch.
+func (sh *shard) logOf(e *entry, scratch *[1]hit) log {
+	if l := sh.logs[e.id]; l != nil {
+		return *l
+	}
+	if e.state.Used == 0 {
+		return log{}
+	}
+	scratch[0].at = e.state.At
+	return log{scratch[:], uint64(e.state.Used)}
+}
+
+// ownLog is logOf for changing the entries.
+func (sh *shard) ownLog(e *entry) *log {
+	l := sh.logs[e.id]
+	if l == nil {
+		if sh.logs == nil {
+			sh.logs = map[id]*log{}
+		}
+		l = new(sh.logOf(e, new([1]hit)))
+		sh.logs[e.id] = l
+	}
+	return l
+}
+
 // from is the index of the first entry at t or later.
 func (l *log) from(t int64) int {
 	if len(l.hits) == 0 || l.hits[0].at >= t {
@@ -37,9 +63,6 @@ func (l *log) sum(i int) int64 {
 // measure completes an advanced op's state.
 func (l *log) measure(op *algo.Op) {
 	op.Start, op.Used, op.Aux = op.At, 0, 0
-	if l == nil {
-		return
-	}
 	first := l.from(op.At - op.Period + 1)
 	if op.Used = l.sum(first); op.Used == 0 {
 		return
@@ -52,9 +75,6 @@ func (l *log) measure(op *algo.Op) {
 }
 
 func (l *log) add(at, cost, period int64) {
-	if cost == 0 {
-		return
-	}
 	stale := l.from(at - period + 1)
 	if stale == len(l.hits) {
 		l.hits = l.hits[:0]
@@ -69,9 +89,6 @@ func (l *log) add(at, cost, period int64) {
 
 // refund takes -op.Cost off the entry made at t, if that still counts. op holds the stored state.
 func (l *log) refund(op *algo.Op, t int64) bool {
-	if l == nil {
-		return false
-	}
 	at := op.At
 	if op.Advance(); op.Lock != 0 {
 		op.At = at // as in algo.Op.Settle

@@ -27,9 +27,8 @@ func (s *Store) Mirror(op algo.Op, keep bool) {
 		e = sh.find(k)
 	}
 	if op.Kind == algo.Log {
-		l := sh.log(k)
-		l.hits = l.hits[:0]
-		l.add(op.Start+now-op.Now, op.Used, op.Period)
+		delete(sh.logs, k)
+		op.At = op.Start // all of it, at the time of the newest entry
 	}
 	// Move it to this clock. A Quota's end is a date, and stays.
 	shift := now - op.Now

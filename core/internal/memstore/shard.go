@@ -86,15 +86,3 @@ func (sh *shard) remove(k id) bool {
 	delete(sh.logs, k)
 	return true
 }
-
-func (sh *shard) log(k id) *log {
-	l := sh.logs[k]
-	if l == nil {
-		if sh.logs == nil {
-			sh.logs = map[id]*log{}
-		}
-		l = new(log)
-		sh.logs[k] = l
-	}
-	return l
-}

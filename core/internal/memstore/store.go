@@ -139,7 +139,9 @@ func (s *Store) read(op *algo.Op, k id, now int64) *entry {
 	}
 	op.Advance()
 	if op.Kind == algo.Log && e != nil {
-		sh.logs[k].measure(op)
+		var scratch [1]hit
+		l := sh.logOf(e, &scratch)
+		l.measure(op)
 	}
 	return e
 }
@@ -168,7 +170,9 @@ func (s *Store) create(ops []algo.Op, ids []id, entries []*entry, now int64) boo
 // write stores the state of an op that was charged op.Cost.
 func (s *Store) write(op *algo.Op, e *entry) {
 	if op.Kind == algo.Log {
-		s.shardOf(e.id).log(e.id).add(op.At, op.Cost, op.Period)
+		if sh := s.shardOf(e.id); sh.logs[e.id] != nil || (op.Used > op.Cost && op.At > e.state.At) {
+			sh.ownLog(e).add(op.At, op.Cost, op.Period)
+		}
 	}
 	e.set(op)
 }
@@ -186,12 +190,13 @@ func (s *Store) settle(op *algo.Op, k id, now int64) {
 		e = s.read(op, k, now)
 		used := op.Used
 		op.Charge(op.Cost)
-		op.Cost = op.Used - used // debt is capped
-		s.write(op, e)
+		if op.Cost = op.Used - used; op.Cost > 0 { // debt is capped
+			s.write(op, e)
+		}
 	case e == nil:
 	case op.Kind == algo.Log:
 		op.State, op.Now = e.state, now
-		if sh.logs[k].refund(op, before.At) {
+		if sh.ownLog(e).refund(op, before.At) {
 			e.set(op)
 		}
 	case op.Settle(e.state, now):
