@@ -122,7 +122,7 @@ func (l *Limiter) prepare(ctx context.Context, v verb, checks []Check, ops []alg
 	}
 	for i := range checks {
 		c := &checks[i]
-		if kind := c.Limit.spec.Kind; kind == 0 || kind == algo.InFlight || c.Cost < 0 || c.MaxWait < 0 || c.MaxQueue < 0 {
+		if !c.plain() {
 			if err := c.validate(v); err != nil {
 				return nil, nil, fmt.Errorf("headgate: check %q: %w", c.Name, err)
 			}
@@ -132,8 +132,7 @@ func (l *Limiter) prepare(ctx context.Context, v verb, checks []Check, ops []alg
 		}
 		ops = slices.Grow(ops, 1)[:len(ops)+1]
 		op := &ops[len(ops)-1]
-		// Any cost past MaxCount is as costly as the next, and this one is exact in Lua.
-		op.Name, op.Key, op.Spec, op.Cost = c.Name, c.Key, c.Limit.spec, min(max(c.Cost, 1), MaxCount+1)
+		c.fill(op)
 		if op.Kind == algo.InFlight {
 			op.Lease = rand.Uint64()
 		}
@@ -150,6 +149,17 @@ func (l *Limiter) prepare(ctx context.Context, v verb, checks []Check, ops []alg
 		checks = slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Limit.unlimited })
 	}
 	return ops, checks, ctx.Err()
+}
+
+// plain reports whether c is valid for every verb, has a counter, and never waits.
+func (c *Check) plain() bool {
+	kind := c.Limit.spec.Kind
+	return kind != 0 && kind != algo.InFlight && c.Cost >= 0 && c.MaxWait == 0 && c.MaxQueue == 0
+}
+
+func (c *Check) fill(op *algo.Op) {
+	op.Name, op.Key, op.Spec = c.Name, c.Key, c.Limit.spec
+	op.Cost = min(max(c.Cost, 1), MaxCount+1) // any more is as costly, and this is exact in Lua
 }
 
 func (c *Check) validate(v verb) error {

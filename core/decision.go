@@ -92,7 +92,8 @@ type Decision struct {
 
 // describe sets d to the decision of op's check. storeErr is why Redis did not make it.
 func (d *Decision) describe(op *algo.Op, storeErr error) {
-	*d = Decision{Allowed: true, Name: op.Name, Shadow: op.Shadow, StoreErr: storeErr}
+	*d = Decision{}
+	d.Allowed, d.Name, d.Shadow, d.StoreErr = true, op.Name, op.Shadow, storeErr
 	var reason Reason
 	switch {
 	case op.Fits:

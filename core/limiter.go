@@ -44,8 +44,19 @@ type Limiter struct {
 // A refusal is no error, and nor is a failure of Redis: see [Decision.StoreErr].
 // The error is for a bad check, a closed limiter, or ctx ending.
 func (l *Limiter) Allow(ctx context.Context, checks ...Check) (d Decision, err error) {
-	err = l.call(ctx, verb{mode: algo.Take}, checks, &d)
-	return d, err
+	if len(checks) != 1 || l.redis != nil || l.observed || !checks[0].plain() || l.closed.Load() || ctx.Err() != nil {
+		err = l.call(ctx, verb{mode: algo.Take}, checks, &d)
+		return d, err
+	}
+	// In process, the general path's loops would be a quarter of the time.
+	var ops [1]algo.Op
+	c := &checks[0]
+	c.fill(&ops[0])
+	l.local.TakeOne(&ops)
+	if d.describe(&ops[0], nil); c.Result != nil {
+		*c.Result = d
+	}
+	return d, nil
 }
 
 // Peek returns what Allow would decide, and charges nothing. Remaining is what is left now.

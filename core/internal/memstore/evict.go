@@ -13,11 +13,14 @@ const (
 	enoughChoice   = 8
 )
 
-func seconds(t int64) uint32 { return uint32(min(t/algo.Second+1, math.MaxUint32)) }
+// ticks is a time in units of about a second, rounded up.
+func ticks(t int64) uint32 { return uint32(min(t>>20+1, math.MaxUint32)) }
 
 // set stores op's state, and what eviction must know without having op's limit.
 func (e *entry) set(op *algo.Op) {
-	e.state, e.held = op.State, 0
+	// Field by field: a block copy stalls on the fields that were just written.
+	e.state.At, e.state.Start, e.state.Used, e.state.Aux, e.state.Lock = op.At, op.Start, op.Used, op.Aux, op.Lock
+	e.held = 0
 	left := op.Remaining()
 	e.fill = 1 - float32(left)/float32(max(op.Cap, 1))
 	// Twice the period covers every window, so only a slow bucket needs arithmetic.
@@ -26,26 +29,26 @@ func (e *entry) set(op *algo.Op) {
 	case op.Kind == algo.InFlight && op.Used > 0:
 		end, e.held = math.MaxInt64, math.MaxUint32
 	case left == 0:
-		e.held = seconds(op.OpenAt())
+		e.held = ticks(op.OpenAt())
 		fallthrough
 	case op.Used > op.N || op.Kind == algo.Quota:
 		end = max(end, op.WholeAt()+op.Period)
 	}
-	e.expires = seconds(end)
+	e.expires = ticks(end)
 }
 
 // insert adds an empty counter, making room if need be, but never at the cost
 // of an exhausted counter or one of keep. It reports whether there was room.
 func (s *Store) insert(k id, keep []id, now int64) bool {
-	sh, second := s.shardOf(k), seconds(now)
+	sh, tick := s.shardOf(k), ticks(now)
 	for range min(sweepSample, len(sh.entries)) {
-		if e := sh.turn(); e.expires < second && !slices.Contains(keep, e.id) {
+		if e := sh.turn(); e.expires < tick && !slices.Contains(keep, e.id) {
 			s.forget(e.id)
 		}
 	}
 	if s.keys.Add(1) > s.maxKeys {
 		s.keys.Add(-1)
-		victim := sh.leastUsed(keep, second)
+		victim := sh.leastUsed(keep, tick)
 		if victim == nil {
 			return false
 		}
@@ -55,14 +58,14 @@ func (s *Store) insert(k id, keep []id, now int64) bool {
 	return true
 }
 
-func (sh *shard) leastUsed(keep []id, second uint32) (least *entry) {
+func (sh *shard) leastUsed(keep []id, tick uint32) (least *entry) {
 	choices := 0
 	for range min(evictionSample, len(sh.entries)) {
 		e := sh.turn()
-		if e.held >= second || slices.Contains(keep, e.id) {
+		if e.held >= tick || slices.Contains(keep, e.id) {
 			continue
 		}
-		if e.expires < second {
+		if e.expires < tick {
 			return e
 		}
 		if least == nil || e.fill < least.fill {

@@ -23,7 +23,7 @@ type entry struct {
 	id      id
 	state   algo.State
 	next    int32
-	expires uint32  // Unix seconds
+	expires uint32  // in ticks
 	held    uint32  // exhausted until then, and so never evicted
 	fill    float32 // the share of its allowance that is used; negative in a mirror
 }
@@ -59,8 +59,8 @@ func (sh *shard) add(k id) {
 		// append would double it, and break the bound on bytes a key.
 		sh.entries = append(slices.Grow([]entry(nil), n+n/4+1), sh.entries...)
 	}
-	if n == len(sh.heads) {
-		sh.heads = make([]int32, max(2*n, 4))
+	if 2*n == len(sh.heads) { // half full at most, which keeps chains short
+		sh.heads = make([]int32, max(4*n, 4))
 		for i := range sh.entries {
 			p := sh.head(sh.entries[i].id)
 			sh.entries[i].next, *p = *p, int32(i+1)

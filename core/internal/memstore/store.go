@@ -107,6 +107,21 @@ func (s *Store) Do(mode algo.Mode, ops []algo.Op) {
 	}
 }
 
+// TakeOne is Do for the commonest call, without the bookkeeping of several counters.
+func (s *Store) TakeOne(ops *[1]algo.Op) {
+	op := &ops[0]
+	now := s.now() // first, since it waits for all earlier instructions
+	k := s.identify(op)
+	sh := s.shardOf(k)
+	sh.mu.Lock()
+	if e := s.read(op, k, now); e == nil {
+		s.take(ops[:], []id{k}, now, true)
+	} else if algo.Decide(ops[:], true); op.Charged {
+		s.write(op, e)
+	}
+	sh.mu.Unlock()
+}
+
 func (s *Store) take(ops []algo.Op, ids []id, now int64, charge bool) {
 	var few [4]*entry
 	entries, missing := few[:0], false
