@@ -1,6 +1,7 @@
 package headgate_test
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"log"
@@ -15,6 +16,7 @@ import (
 	chimiddleware "github.com/go-chi/chi/v5/middleware"
 	"github.com/gofiber/fiber/v2"
 	fiberlogger "github.com/gofiber/fiber/v2/middleware/logger"
+	fiberrecover "github.com/gofiber/fiber/v2/middleware/recover"
 	"github.com/labstack/echo/v4"
 	echomiddleware "github.com/labstack/echo/v4/middleware"
 	"github.com/stretchr/testify/assert"
@@ -60,7 +62,16 @@ func httpSteps(app adaptertest.App) (logger, cors, auth func(http.Handler) http.
 			next.ServeHTTP(w, r.WithContext(ctx))
 		})
 	}
-	handler = func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, app.Handler(r.Context())) }
+	handler = func(w http.ResponseWriter, r *http.Request) {
+		switch a := app.Handler(r.Context(), r.URL.Query().Get("do")); a.Kind { // net/http has no errors to return
+		case adaptertest.FrameworkError:
+			http.Error(w, "failed", a.Status)
+		case adaptertest.DomainError:
+			http.Error(w, "failed", app.StatusOf(a.Err()))
+		default:
+			a.Serve(w)
+		}
+	}
 	return logger, cors, auth, handler
 }
 
@@ -69,20 +80,22 @@ func serveMuxApp(app adaptertest.App) http.Handler {
 	api := http.NewServeMux()
 	api.Handle("/api/list", handler)
 	api.Handle("/api/items/{id}", nethttp.New(app.Gate, app.Route...)(handler))
+	api.Handle("/api/usage", nethttp.Usage(app.Gate, app.Usage...))
 	mux := http.NewServeMux()
 	mux.Handle("/open", handler)
 	mux.Handle("/api/", auth(nethttp.New(app.Gate, app.Group...)(api)))
-	return logger(cors(nethttp.New(app.Gate, app.Router...)(mux)))
+	return logger(chimiddleware.Recoverer(cors(nethttp.New(app.Gate, app.Router...)(mux))))
 }
 
 func chiApp(app adaptertest.App) http.Handler {
 	logger, cors, auth, handler := httpSteps(app)
 	router := chi.NewRouter()
-	router.Use(logger, cors, nethttp.New(app.Gate, app.Router...))
+	router.Use(logger, chimiddleware.Recoverer, cors, nethttp.New(app.Gate, app.Router...))
 	router.Handle("/open", handler)
 	router.Route("/api", func(api chi.Router) {
 		api.Use(auth, nethttp.New(app.Gate, app.Group...))
 		api.Handle("/list", handler)
+		api.Handle("/usage", nethttp.Usage(app.Gate, app.Usage...))
 		api.With(nethttp.New(app.Gate, app.Route...)).Handle("/items/{id}", handler)
 	})
 	return router
@@ -91,13 +104,29 @@ func chiApp(app adaptertest.App) http.Handler {
 func ginApp(app adaptertest.App) http.Handler {
 	cors := func(c *gin.Context) { c.Header(adaptertest.CORSHeader, "*") }
 	auth := func(c *gin.Context) { c.Set(adaptertest.UserKey, c.GetHeader(adaptertest.UserHeader)) }
-	handler := func(c *gin.Context) { c.String(http.StatusOK, app.Handler(c)) }
+	handler := func(c *gin.Context) {
+		switch a := app.Handler(c, c.Query("do")); a.Kind {
+		case adaptertest.FrameworkError:
+			_ = c.AbortWithError(a.Status, a.Err())
+		case adaptertest.DomainError:
+			_ = c.Error(a.Err())
+		default:
+			a.Serve(c.Writer)
+		}
+	}
+	handleErrors := func(c *gin.Context) {
+		if c.Next(); len(c.Errors) > 0 && !c.Writer.Written() {
+			c.String(app.StatusOf(c.Errors.Last()), "failed")
+		}
+	}
 
 	router := gin.New()
-	router.Use(gin.LoggerWithWriter(app.Log), cors, ginmw.New(app.Gate, app.Router...))
+	router.Use(gin.LoggerWithWriter(app.Log), gin.RecoveryWithWriter(nil), handleErrors, cors,
+		ginmw.New(app.Gate, app.Router...))
 	router.Any("/open", handler)
 	api := router.Group("/api", auth, ginmw.New(app.Gate, app.Group...))
 	api.Any("/list", handler)
+	api.Any("/usage", ginmw.Usage(app.Gate, app.Usage...))
 	api.Any("/items/:id", ginmw.New(app.Gate, app.Route...), handler)
 	return router
 }
@@ -120,13 +149,33 @@ func echoApp(app adaptertest.App) http.Handler {
 	})
 	cors := before(func(c echo.Context) { c.Response().Header().Set(adaptertest.CORSHeader, "*") })
 	auth := before(func(c echo.Context) { c.Set(adaptertest.UserKey, c.Request().Header.Get(adaptertest.UserHeader)) })
-	handler := func(c echo.Context) error { return c.String(http.StatusOK, app.Handler(c.Request().Context())) }
+	handler := func(c echo.Context) error {
+		switch a := app.Handler(c.Request().Context(), c.QueryParam("do")); a.Kind {
+		case adaptertest.FrameworkError:
+			return echo.NewHTTPError(a.Status)
+		case adaptertest.DomainError:
+			return a.Err()
+		default:
+			a.Serve(c.Response())
+			return nil
+		}
+	}
 
 	e := echo.New()
-	e.Use(logger, cors, echomw.New(app.Gate, app.Router...))
+	e.Logger.SetOutput(io.Discard)
+	if app.MapError != nil {
+		e.HTTPErrorHandler = func(err error, c echo.Context) {
+			if status := app.MapError(err); status != 0 {
+				err = echo.NewHTTPError(status)
+			}
+			e.DefaultHTTPErrorHandler(err, c)
+		}
+	}
+	e.Use(logger, echomiddleware.Recover(), cors, echomw.New(app.Gate, app.Router...))
 	e.Any("/open", handler)
 	api := e.Group("/api", auth, echomw.New(app.Gate, app.Group...))
 	api.Any("/list", handler)
+	api.Any("/usage", echomw.Usage(app.Gate, app.Usage...))
 	api.Any("/items/:id", handler, echomw.New(app.Gate, app.Route...))
 	return e
 }
@@ -142,15 +191,25 @@ func fiberHarness(config fiber.Config) adaptertest.Harness {
 			c.Locals(adaptertest.UserKey, c.Get(adaptertest.UserHeader))
 			return c.Next()
 		}
-		handler := func(c *fiber.Ctx) error { return c.SendString(app.Handler(c.UserContext())) }
+		handler := func(c *fiber.Ctx) error { return fiberAct(c, app.Handler(c.UserContext(), c.Query("do"))) }
 		// The default format has a clock, whose goroutine never stops.
 		logger := fiberlogger.New(fiberlogger.Config{Output: app.Log, Format: "${path} ${status}\n"})
 
+		config := config
+		if app.MapError != nil {
+			config.ErrorHandler = func(c *fiber.Ctx, err error) error {
+				if status := app.MapError(err); status != 0 {
+					return c.SendStatus(status)
+				}
+				return fiber.DefaultErrorHandler(c, err)
+			}
+		}
 		router := fiber.New(config)
-		router.Use(logger, cors, fibermw.New(app.Gate, app.Router...))
+		router.Use(logger, fiberrecover.New(), cors, fibermw.New(app.Gate, app.Router...))
 		router.All("/open", handler)
 		api := router.Group("/api", auth, fibermw.New(app.Gate, app.Group...))
 		api.All("/list", handler)
+		api.All("/usage", fibermw.Usage(app.Gate, app.Usage...))
 		api.All("/items/:id", fibermw.New(app.Gate, app.Route...), handler)
 
 		served := make(chan error, 1)
@@ -161,4 +220,26 @@ func fiberHarness(config fiber.Config) adaptertest.Harness {
 			assert.NoError(t, <-served)
 		})
 	}
+}
+
+func fiberAct(c *fiber.Ctx, a adaptertest.Action) error {
+	switch a.Kind {
+	case adaptertest.FrameworkError:
+		return fiber.NewError(a.Status)
+	case adaptertest.DomainError:
+		return a.Err()
+	case adaptertest.WriteThenPanic:
+		c.Status(a.Status)
+		panic("after the status")
+	case adaptertest.Stream:
+		c.Context().SetBodyStreamWriter(func(w *bufio.Writer) { a.Stream(w, w.Flush) })
+	case adaptertest.Upgrade:
+		c.Status(fiber.StatusSwitchingProtocols)
+		c.Set(fiber.HeaderConnection, "Upgrade")
+		c.Set(fiber.HeaderUpgrade, adaptertest.Protocol)
+		c.Context().Hijack(a.Talk)
+	default:
+		return c.Status(a.Status).SendString(a.Body)
+	}
+	return nil
 }

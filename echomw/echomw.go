@@ -64,17 +64,19 @@ func (x *exchange) Next() error {
 }
 
 func (x *exchange) Follow(wantStatus bool, done func(status int)) error {
-	err, response := x.Next(), x.c.Response()
-	if err == nil || !wantStatus || response.Committed {
-		done(response.Status)
-		return err
-	}
-	// The error handler picks the status, later. If it writes none, the request's end must do.
-	stop := context.AfterFunc(x.Context(), func() { done(0) })
-	response.Before(func() {
-		if stop() {
+	response := x.c.Response()
+	defer func() {
+		if response.Committed { // a panic cannot take it back
 			done(response.Status)
 		}
-	})
+	}()
+	err := x.Next()
+	if wantStatus && err != nil && !response.Committed {
+		// The error handler picks the status, later.
+		chosen := httpview.AwaitStatus(x.Context(), done)
+		response.Before(func() { chosen(response.Status) })
+	} else {
+		done(response.Status)
+	}
 	return err
 }

@@ -3,8 +3,6 @@ package fibermw
 
 import (
 	"context"
-	"errors"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -91,43 +89,6 @@ func (x *exchange) Next() error {
 		}
 	}
 	return err
-}
-
-func (x *exchange) Follow(wantStatus bool, done func(status int)) error {
-	c := x.c
-	err := x.Next()
-	status := c.Response().StatusCode()
-	if err != nil && wantStatus {
-		status, err = statusOf(c, err)
-	}
-	if c.Response().IsBodyStream() || c.Context().Hijacked() {
-		// These run after the handlers have returned. fasthttp closes its locals when they end.
-		end := closer(func() { done(status) })
-		c.Locals(&end, end)
-	} else {
-		done(status)
-	}
-	return err
-}
-
-type closer func()
-
-func (f closer) Close() error {
-	f()
-	return nil
-}
-
-// statusOf returns the status that err leads to, and err unless it has been handled.
-func statusOf(c *fiber.Ctx, err error) (int, error) {
-	handler := reflect.ValueOf(c.App().Config().ErrorHandler).Pointer()
-	if e, ok := errors.AsType[*fiber.Error](err); ok && handler == reflect.ValueOf(fiber.DefaultErrorHandler).Pointer() {
-		return e.Code, err
-	}
-	// Only running the app's error handler can tell, as Fiber's own logger does.
-	if c.App().ErrorHandler(c, err) != nil {
-		c.Status(fiber.StatusInternalServerError)
-	}
-	return c.Response().StatusCode(), nil
 }
 
 func (x *exchange) Respond(status int, body []byte) error {

@@ -58,12 +58,16 @@ func TestBadRulePanicsAndNamesItself(t *testing.T) {
 	g := newGate(t, gate.Config{})
 	limitFor := func(keyfunc.Request) (core.Limit, error) { return core.Unlimited(), nil }
 	invalid := core.FixedWindow(1, 0)
+	one := func(keyfunc.Request) int64 { return 1 }
 	for message, rule := range map[string]gate.Rule{
-		`"" (2 of 2): it needs a Name`:                                    {Limit: core.Unlimited()},
-		`"b" (2 of 2): it needs a Limit or a LimitFor`:                    {Name: "b"},
-		`"b" (2 of 2): it has both Limit and LimitFor: keep one`:          {Name: "b", Limit: core.Unlimited(), LimitFor: limitFor},
-		`"b" (2 of 2): ` + invalid.Validate().Error():                     {Name: "b", Limit: invalid},
-		`"a" (2 of 2): another rule of this middleware has the same Name`: perMinute("a", 2),
+		`"" (2 of 2): it needs a Name`:                                          {Limit: core.Unlimited()},
+		`"b" (2 of 2): it needs a Limit or a LimitFor`:                          {Name: "b"},
+		`"b" (2 of 2): it has both Limit and LimitFor: keep one`:                {Name: "b", Limit: core.Unlimited(), LimitFor: limitFor},
+		`"b" (2 of 2): ` + invalid.Validate().Error():                           {Name: "b", Limit: invalid},
+		`"b" (2 of 2): it has both Cost and Estimate: keep one`:                 {Name: "b", Limit: core.Unlimited(), Cost: one, Estimate: one},
+		`"b" (2 of 2): its MaxWait and MaxQueue must not be negative`:           {Name: "b", Limit: core.Unlimited(), MaxQueue: -1},
+		`"b" (2 of 2): an InFlight limit takes no MaxWait, CountIf or Estimate`: {Name: "b", Limit: core.InFlight(1), MaxWait: 1},
+		`"a" (2 of 2): another rule of this middleware has the same Name`:       perMinute("a", 2),
 	} {
 		assert.PanicsWithValue(t, "headgate: rule "+message, func() { g.Guard(perMinute("a", 1), rule) })
 	}

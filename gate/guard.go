@@ -24,9 +24,9 @@ type Exchange interface {
 	SetHeader(name string, values []string)
 	// Next runs the rest of the chain and the handler.
 	Next() error
-	// Follow is Next for a request that has something to settle. Unless the handler panics, it calls done
-	// when the response is complete, which may be after it returns. If wantStatus is set, done gets the status
-	// that the client does, or 0 if there is none.
+	// Follow is Next for a request that has something to settle. It calls done when the response is complete,
+	// which may be after it returns; only the first call counts. If wantStatus is set, done gets the status that
+	// the client does, or 0 if that is unknown. In a panic it calls done only if a status was sent already.
 	Follow(wantStatus bool, done func(status int)) error
 	// Respond answers in the handler's place.
 	Respond(status int, body []byte) error
@@ -120,10 +120,12 @@ func (g *Guard) decide(ctx context.Context, req keyfunc.Request, x Exchange, res
 		}
 		if rule.Cost != nil {
 			check.Cost = rule.Cost(req)
+		} else if rule.Estimate != nil {
+			check.Cost = rule.Estimate(req)
 		}
 		check.MaxWait, check.MaxQueue = rule.MaxWait, rule.MaxQueue
 		result.checks, applied = append(result.checks, check), append(applied, rule)
-		reserve = reserve || rule.Cost != nil || rule.CountIf != nil || isInFlight(check.Limit)
+		reserve = reserve || rule.Estimate != nil || rule.CountIf != nil || isInFlight(check.Limit)
 	}
 	if len(result.checks) == 0 {
 		return nil
@@ -138,7 +140,7 @@ func (g *Guard) decide(ctx context.Context, req keyfunc.Request, x Exchange, res
 		return err
 	}
 	if result.decision = reservation.Decision; result.decision.Allowed {
-		result.tab = newTab(ctx, g, reservation, applied, result.checks)
+		result.tab = newTab(g, reservation, applied, result.checks)
 	}
 	return nil
 }

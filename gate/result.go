@@ -62,8 +62,10 @@ func (r *Result) Rule(name string) (core.Decision, bool) {
 	return core.Decision{}, false
 }
 
-// SetCost sets what the request really cost under the named rule, which must have a Cost: the estimate that was
-// charged. Here 0 is zero. The last cost set before the response is complete counts; see [core.Reservation.Settle].
+// SetCost sets what the request really cost under the named rule, which must have an Estimate. Here 0 is zero.
+//
+// The request is settled once, with the last costs set, when its response is complete; see
+// [core.Reservation.Settle]. If there was nothing to settle then, one later call still counts.
 func (r *Result) SetCost(name string, cost int64) error {
 	for ; r != nil; r = r.outer {
 		if r.check(name) != nil {

@@ -27,14 +27,17 @@ type Rule struct {
 	LimitFor func(keyfunc.Request) (core.Limit, error)
 
 	// Cost is how much of the limit a request uses. 0 means 1, as does a nil Cost; for free requests, use Skip.
-	// A rule that has a Cost lets the handler correct it, with [Result.SetCost].
 	Cost func(keyfunc.Request) int64
+
+	// Estimate takes the place of Cost where only the handler learns the true cost. It is charged in the same way,
+	// and stands unless the handler calls [Result.SetCost].
+	Estimate func(keyfunc.Request) int64
 
 	// Skip exempts a request from this rule.
 	Skip func(keyfunc.Request) bool
 
-	// CountIf counts only the requests whose response has such a status; a panic is a 500. Every request is
-	// charged first and refunded afterwards, so that parallel ones cannot slip through.
+	// CountIf counts only the requests whose response has such a status. Every request is charged first and
+	// refunded afterwards, so that parallel ones cannot slip through. A panic is a 500, unless a status was sent.
 	CountIf func(status int) bool
 
 	// MaxWait holds a request that is over the limit for up to this long, in place of refusing it. One that
@@ -85,10 +88,12 @@ func (r *Rule) validate() error {
 		return errors.New("it needs a Name")
 	case hasLimit && r.LimitFor != nil:
 		return errors.New("it has both Limit and LimitFor: keep one")
+	case r.Cost != nil && r.Estimate != nil:
+		return errors.New("it has both Cost and Estimate: keep one")
 	case r.MaxWait < 0 || r.MaxQueue < 0:
 		return errors.New("its MaxWait and MaxQueue must not be negative")
-	case hasLimit && isInFlight(r.Limit) && (r.MaxWait > 0 || r.CountIf != nil):
-		return errors.New("an InFlight limit takes neither MaxWait nor CountIf")
+	case hasLimit && isInFlight(r.Limit) && (r.MaxWait > 0 || r.CountIf != nil || r.Estimate != nil):
+		return errors.New("an InFlight limit takes no MaxWait, CountIf or Estimate")
 	case hasLimit:
 		return r.Limit.Validate()
 	case r.LimitFor == nil:

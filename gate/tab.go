@@ -11,8 +11,8 @@ import (
 )
 
 // A tab is what an admitted request has left to settle: true costs, refunds and in-flight slots.
+// It can outlive the request, so it keeps no context: a framework may have recycled that by then.
 type tab struct {
-	ctx         context.Context
 	guard       *Guard
 	reservation *core.Reservation
 	rules       []*Rule // one for each check
@@ -23,8 +23,8 @@ type tab struct {
 	closed  bool
 }
 
-func newTab(ctx context.Context, g *Guard, reservation *core.Reservation, rules []*Rule, checks []core.Check) *tab {
-	t := &tab{ctx: ctx, guard: g, reservation: reservation, rules: slices.Clone(rules), costs: make([]int64, len(checks))}
+func newTab(g *Guard, reservation *core.Reservation, rules []*Rule, checks []core.Check) *tab {
+	t := &tab{guard: g, reservation: reservation, rules: slices.Clone(rules), costs: make([]int64, len(checks))}
 	for i := range checks {
 		t.costs[i] = min(max(checks[i].Cost, 1), core.MaxCount)
 	}
@@ -38,10 +38,10 @@ func (t *tab) wantsStatus() bool {
 func (t *tab) setCost(name string, cost int64) error {
 	i := -1
 	if t != nil {
-		i = slices.IndexFunc(t.rules, func(r *Rule) bool { return r.Name == name && r.Cost != nil })
+		i = slices.IndexFunc(t.rules, func(r *Rule) bool { return r.Name == name && r.Estimate != nil })
 	}
 	if i < 0 {
-		return fmt.Errorf("headgate: rule %q charged no estimate to correct: give it a Cost", name)
+		return fmt.Errorf("headgate: rule %q has no cost to correct: give it an Estimate", name)
 	}
 	if cost < 0 || cost > core.MaxCount {
 		return fmt.Errorf("headgate: rule %q: the true cost is %d, and must be from 0 to 10^15", name, cost)
@@ -50,7 +50,7 @@ func (t *tab) setCost(name string, cost int64) error {
 	defer t.mu.Unlock()
 	t.costs[i], t.changed = cost, true
 	if t.closed { // a stream's goroutine can outlive its response
-		return t.reservation.Settle(t.ctx, t.costs...)
+		return t.reservation.Settle(context.Background(), t.costs...)
 	}
 	return nil
 }
@@ -72,7 +72,7 @@ func (t *tab) close(status int) {
 	if !t.changed {
 		return
 	}
-	if err := t.reservation.Settle(t.ctx, t.costs...); err != nil && !errors.Is(err, core.ErrClosed) {
-		t.guard.report(t.ctx, "a request's estimate stands, because its true cost could not be recorded", err)
+	if err := t.reservation.Settle(context.Background(), t.costs...); err != nil && !errors.Is(err, core.ErrClosed) {
+		t.guard.report(context.Background(), "a request's estimate stands, because its true cost could not be recorded", err)
 	}
 }

@@ -29,7 +29,7 @@ type figures struct {
 }
 
 // ServeUsage answers with the caller's standing under each rule but shadow ones, and charges nothing.
-// A rule's Skip and Cost describe other requests, and are not asked.
+// A rule's Skip, Cost and Estimate describe other requests, and are not asked.
 func (g *Guard) ServeUsage(x Exchange) error {
 	ctx, req := x.Context(), g.gate.resolver.Request(x)
 	checks, decisions := make([]core.Check, len(g.rules)), make([]core.Decision, len(g.rules))

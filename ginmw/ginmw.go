@@ -63,15 +63,35 @@ func (x *exchange) Next() error {
 	return nil
 }
 
-func (x *exchange) Follow(_ bool, done func(status int)) error {
+func (x *exchange) Follow(wantStatus bool, done func(status int)) error {
+	c := x.c
+	defer func() {
+		if c.Writer.Written() { // a panic cannot take it back
+			done(c.Writer.Status())
+		}
+	}()
 	err := x.Next()
-	status := x.c.Writer.Status()
-	if len(x.c.Errors) > 0 && status == http.StatusOK && !x.c.Writer.Written() {
-		status = 0 // an outer middleware has yet to turn the errors into one
+	if wantStatus && len(c.Errors) > 0 && c.Writer.Status() == http.StatusOK && !c.Writer.Written() {
+		// An outer middleware has yet to turn the errors into a status.
+		c.Writer = statusWriter{c.Writer, httpview.AwaitStatus(x.Context(), done)}
+	} else {
+		done(c.Writer.Status())
 	}
-	done(status)
 	return err
 }
+
+type statusWriter struct {
+	gin.ResponseWriter
+	chosen func(status int)
+}
+
+func (w statusWriter) WriteHeader(status int) {
+	if w.ResponseWriter.WriteHeader(status); status > 0 { // Gin passes -1 for "as it is"
+		w.chosen(w.Status())
+	}
+}
+
+func (w statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (x *exchange) Respond(status int, body []byte) error {
 	x.c.Abort()

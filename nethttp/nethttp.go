@@ -2,7 +2,6 @@
 package nethttp
 
 import (
-	"cmp"
 	"net/http"
 	"sync/atomic"
 
@@ -49,7 +48,12 @@ func (x *exchange) Follow(wantStatus bool, done func(status int)) error {
 	if wantStatus {
 		x.Writer = watch(x.Writer, func(code int) { status.CompareAndSwap(0, int64(code)) })
 	}
+	defer func() {
+		if sent := status.Load(); sent != 0 { // a panic cannot take it back
+			done(int(sent))
+		}
+	}()
 	err := x.Next()
-	done(cmp.Or(int(status.Load()), http.StatusOK))
+	status.CompareAndSwap(0, http.StatusOK)
 	return err
 }

@@ -24,7 +24,13 @@ func watch(w http.ResponseWriter, sent func(status int)) http.ResponseWriter {
 			return func(p []byte) (int, error) { sent(http.StatusOK); return next(p) }
 		},
 		ReadFrom: func(next httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(r io.Reader) (int64, error) { sent(http.StatusOK); return next(r) }
+			return func(r io.Reader) (int64, error) {
+				n, err := next(r)
+				if n > 0 { // unlike an empty Write, an empty copy sends no status
+					sent(http.StatusOK)
+				}
+				return n, err
+			}
 		},
 		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
 			return func() { sent(http.StatusOK); next() }

@@ -24,18 +24,22 @@ const (
 
 // App is what a [Harness] builds in its framework. Every route takes every method, and ends in Handler:
 //
-//	/open            logger, CORS, Router
-//	/api/list        logger, CORS, Router, auth, Group
-//	/api/items/{id}  logger, CORS, Router, auth, Group, Route
+//	/open            logger, recover, CORS, Router
+//	/api/list        logger, recover, CORS, Router, auth, Group
+//	/api/items/{id}  logger, recover, CORS, Router, auth, Group, Route
+//	/api/usage       logger, recover, CORS, Router, auth, Group, and in place of Handler the adapter's Usage
 //
-// The logger is the framework's own, and writes to Log. The CORS step sets CORSHeader to "*". The auth step
-// stores the value of UserHeader under UserKey, in the framework's usual place.
+// The logger and the recover step are the framework's own, and the logger writes to Log. The CORS step sets
+// CORSHeader to "*". The auth step stores the value of UserHeader under UserKey, in the framework's usual place.
 type App struct {
-	Gate                 *gate.Gate
-	Router, Group, Route []gate.Rule
-	Log                  io.Writer
-	// Handler takes the context that users pass to gate.From, and returns the body of a 200.
-	Handler func(context.Context) string
+	Gate                        *gate.Gate
+	Router, Group, Route, Usage []gate.Rule
+	Log                         io.Writer
+	// Handler takes the context that users pass to gate.From, and the query parameter "do". It may panic.
+	Handler func(ctx context.Context, do string) Action
+	// MapError, if set, is called by the app's own error handler, once each time that runs. It returns the status
+	// to answer with, or 0 to leave the error to the framework's default.
+	MapError func(error) int
 }
 
 // Harness serves app on listener until the test ends.
@@ -53,7 +57,9 @@ func Run(t *testing.T, harness Harness) {
 			t.Run(b.name, func(t *testing.T) { b.test(&scene{T: t, harness: harness, redis: client}) })
 		}
 	}
-	table := slices.Concat(ruleBehaviours, callerBehaviours, answerBehaviours)
+	table := slices.Concat(ruleBehaviours, callerBehaviours, answerBehaviours,
+		quotaBehaviours, countIfBehaviours, lockoutBehaviours, inFlightBehaviours, costBehaviours, waitBehaviours,
+		usageBehaviours)
 	t.Run("memory", func(t *testing.T) { run(t, nil, table) })
 	t.Run("redis", func(t *testing.T) { run(t, redistest.Start(t).Client(), table) })
 	t.Run("redis down", func(t *testing.T) {

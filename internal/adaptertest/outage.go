@@ -57,6 +57,16 @@ var outageBehaviours = []behaviour{
 		s.get("/open").is(200).shows("2", "1")
 		s.get("/api/items/1").is(503).showsNoQuota()
 	}},
+	{"usage is a 503 under every policy", func(s *scene) {
+		s.serveInOutage(App{Usage: append(failing("local", core.FailLocal), failing("open", core.FailOpen)...)})
+		assert.JSONEq(s, `{"title":"Service Unavailable","status":503}`, s.get("/api/usage").is(503).body)
+	}},
+	{"refunds and slots work in the process", func(s *scene) {
+		s.serveInOutage(App{Router: rules(failures(1), slots(1))})
+		s.get("/open").is(200)
+		s.get("/open?do=write:401").is(401)
+		assert.Contains(s, s.get("/open").is(429).body, `["failures"]`)
+	}},
 	{"preflights and health probes pass while failing closed", func(s *scene) {
 		s.config.Skip = func(r keyfunc.Request) bool { return gate.IsPreflight(r) || r.Path() == "/open" }
 		s.serveInOutage(App{Router: failing("ip", core.FailClosed)})

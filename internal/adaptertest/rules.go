@@ -121,9 +121,9 @@ var ruleBehaviours = []behaviour{
 		s.serve(App{
 			Router: rules(gate.Rule{Name: "trial", Limit: core.FixedWindow(1, time.Hour).Shadow()}),
 			Group:  rules(hourly("api", 5)),
-			Handler: func(ctx context.Context) string {
+			Handler: func(ctx context.Context, _ string) Action {
 				d, _ := gate.From(ctx).Rule("trial")
-				return strconv.FormatBool(!d.ShadowRefused)
+				return say(strconv.FormatBool(!d.ShadowRefused))
 			},
 		})
 		assert.Equal(s, "true", s.get("/open").is(200).showsNoQuota().body)
@@ -134,12 +134,12 @@ var ruleBehaviours = []behaviour{
 		s.serve(App{
 			Group: rules(hourly("a", 3), hourly("b", 7)),
 			Route: rules(hourly("c", 5)),
-			Handler: func(ctx context.Context) string {
+			Handler: func(ctx context.Context, _ string) Action {
 				result := gate.From(ctx)
 				d, found := result.Decision()
 				b, _ := result.Rule("b")
 				c, hasC := result.Rule("c")
-				return fmt.Sprintf("%t %s=%d b=%d %t c=%d", found, d.Name, d.Remaining, b.Remaining, hasC, c.Remaining)
+				return say(fmt.Sprintf("%t %s=%d b=%d %t c=%d", found, d.Name, d.Remaining, b.Remaining, hasC, c.Remaining))
 			},
 		})
 		assert.Equal(s, "true a=2 b=6 true c=4", s.get("/api/items/1").body)

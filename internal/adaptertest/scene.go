@@ -34,6 +34,8 @@ type scene struct {
 
 	limiter   *core.Limiter
 	client    *http.Client
+	held      context.Context // handlers that hold on do so until letGo
+	letGo     context.CancelFunc
 	handled   atomic.Int64
 	gateLog   recorder[string]
 	accessLog recorder[string]
@@ -61,13 +63,14 @@ func (s *scene) serve(app App) {
 	require.NoError(s, err)
 
 	app.Log = lineWriter{&s.accessLog}
+	s.held, s.letGo = context.WithCancel(s.Context())
 	handler := app.Handler
-	app.Handler = func(ctx context.Context) string {
+	if handler == nil {
+		handler = s.act
+	}
+	app.Handler = func(ctx context.Context, do string) Action {
 		s.handled.Add(1)
-		if handler == nil {
-			return "ok"
-		}
-		return handler(ctx)
+		return handler(ctx, do)
 	}
 	s.harness(s.T, app, s.listen())
 }

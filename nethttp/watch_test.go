@@ -1,0 +1,79 @@
+package nethttp_test
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"testing"
+	"testing/iotest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/internal/adaptertest"
+	"github.com/headgate/headgate/nethttp"
+)
+
+// watched returns h under a CountIf rule, and the statuses that the rule sees.
+func watched(t *testing.T, h http.HandlerFunc) (http.Handler, <-chan int) {
+	g, rule := adaptertest.Roomy(t)
+	seen := make(chan int, 1)
+	rule.CountIf = func(status int) bool {
+		seen <- status
+		return true
+	}
+	return nethttp.New(g, rule)(h), seen
+}
+
+func call(t *testing.T, server *httptest.Server) int {
+	defer server.Close()
+	response, err := server.Client().Get(server.URL)
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	return response.StatusCode
+}
+
+func abilities(w http.ResponseWriter) (names []string) {
+	for method := range reflect.TypeOf(w).Methods() {
+		if method.Name != "Unwrap" {
+			names = append(names, method.Name)
+		}
+	}
+	return names
+}
+
+func TestTheWriterKeepsExactlyItsAbilities(t *testing.T) {
+	compare := http.HandlerFunc(func(outer http.ResponseWriter, r *http.Request) {
+		h, seen := watched(t, func(w http.ResponseWriter, _ *http.Request) {
+			assert.Equal(t, abilities(outer), abilities(w), r.Proto)
+		})
+		h.ServeHTTP(outer, r)
+		assert.Equal(t, http.StatusOK, <-seen)
+	})
+	call(t, httptest.NewServer(compare))
+
+	http2 := httptest.NewUnstartedServer(compare)
+	http2.EnableHTTP2 = true
+	http2.StartTLS()
+	call(t, http2)
+
+	type bare struct{ http.ResponseWriter }
+	compare(bare{httptest.NewRecorder()}, httptest.NewRequest(http.MethodGet, "/", nil))
+}
+
+func TestCountIfSeesTheStatusThatWasSent(t *testing.T) {
+	for name, first := range map[string]func(http.ResponseWriter){
+		"early hints":   func(w http.ResponseWriter) { w.WriteHeader(http.StatusEarlyHints) },
+		"a status":      func(w http.ResponseWriter) { w.WriteHeader(http.StatusCreated) },
+		"a string":      func(w http.ResponseWriter) { _, _ = io.WriteString(w, "x") },
+		"a flush":       func(w http.ResponseWriter) { _ = http.NewResponseController(w).Flush() },
+		"a failed copy": func(w http.ResponseWriter) { _, _ = io.Copy(w, iotest.ErrReader(io.ErrUnexpectedEOF)) },
+	} {
+		h, seen := watched(t, func(w http.ResponseWriter, _ *http.Request) {
+			first(w)
+			w.WriteHeader(http.StatusBadGateway)
+		})
+		assert.Equal(t, call(t, httptest.NewServer(h)), <-seen, name)
+	}
+}
