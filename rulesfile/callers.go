@@ -1,0 +1,105 @@
+package rulesfile
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/headgate/headgate/internal/clientip"
+)
+
+// A table finds a plan or a caller's key, and remembers the file's order for descriptions.
+type table struct {
+	entries map[string]entry
+	order   []string
+}
+
+type entry struct {
+	allowance
+	line int
+}
+
+func (t *table) add(name string, line int, a allowance) {
+	if t.entries == nil {
+		t.entries = map[string]entry{}
+	}
+	if !t.has(name) {
+		t.entries[name], t.order = entry{a, line}, append(t.order, name)
+	}
+}
+
+func (t *table) has(name string) bool {
+	_, ok := t.entries[name]
+	return ok
+}
+
+// callers is an allow or a deny list. An address takes one look-up for each prefix length in use.
+type callers struct {
+	keys     table
+	ranges   map[netip.Prefix]bool
+	order    []netip.Prefix
+	lengths4 []int
+	lengths6 []int
+}
+
+func (c *callers) lengths(ip netip.Addr) *[]int {
+	if ip.Is4() {
+		return &c.lengths4
+	}
+	return &c.lengths6
+}
+
+func (c *callers) addRange(prefix netip.Prefix) {
+	if c.ranges == nil {
+		c.ranges = map[netip.Prefix]bool{}
+	}
+	if !c.ranges[prefix] {
+		c.ranges[prefix], c.order = true, append(c.order, prefix)
+	}
+	if lengths := c.lengths(prefix.Addr()); !slices.Contains(*lengths, prefix.Bits()) {
+		*lengths = append(*lengths, prefix.Bits())
+	}
+}
+
+// has reports whether the list names the key or the address. An empty key and an invalid address are in none.
+func (c *callers) has(key string, ip netip.Addr) bool {
+	if c.keys.has(key) {
+		return true
+	}
+	for _, bits := range *c.lengths(ip) {
+		if prefix, _ := ip.Prefix(bits); c.ranges[prefix] {
+			return true
+		}
+	}
+	return false
+}
+
+// parseRange reads an address or a CIDR range, in the form that the gate gives to client addresses.
+func parseRange(text string) (netip.Prefix, error) {
+	text = strings.TrimSpace(text)
+	prefix, err := netip.ParsePrefix(text)
+	if address, ok := clientip.Parse(text); ok && !strings.Contains(text, "/") {
+		prefix, err = netip.PrefixFrom(address.IP, address.IP.BitLen()), nil
+	}
+	if err != nil {
+		what := "this"
+		if len(text) < 50 && strings.ContainsAny(text, ".:") && strings.Trim(text, "0123456789abcdefABCDEF.:/*-, ") == "" {
+			what = fmt.Sprintf("%q", text) // it cannot be taken for a secret
+		}
+		return prefix, errors.New(what + " is not an IP address or a CIDR range, such as 203.0.113.7 or 2001:db8::/32")
+	}
+	if prefix != prefix.Masked() {
+		return prefix, fmt.Errorf("%s has bits set past its length: write %s for the range, or %s for the address", prefix, prefix.Masked(), prefix.Addr())
+	}
+	ip := prefix.Addr()
+	if ip.Is4In6() {
+		return netip.PrefixFrom(ip.Unmap(), prefix.Bits()-96), nil
+	}
+	if prefix.IsSingleIP() {
+		ip = clientip.Address{IP: ip}.Origin()
+		return netip.PrefixFrom(ip, ip.BitLen()), nil
+	}
+	return prefix, nil
+}

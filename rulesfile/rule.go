@@ -1,0 +1,112 @@
+package rulesfile
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/gate"
+	"github.com/headgate/headgate/keyfunc"
+)
+
+// Rule is one rule of a [Set], for tools to look at. To enforce one, use [File.Rule].
+type Rule struct {
+	name      string
+	line      int
+	key       key
+	limit     allowance
+	plans     table
+	overrides table
+	allow     callers
+	deny      callers
+	shadow    bool
+	onFailure core.FailurePolicy
+}
+
+// An allowance is a limit, and whether a billing date may anchor it.
+type allowance struct {
+	limit      core.Limit
+	anchorable bool
+}
+
+func newAllowance(limit core.Limit) allowance {
+	_, end := limit.PeriodAt(time.Now())
+	return allowance{limit, !end.IsZero() && !strings.Contains(limit.String(), " anchored ")}
+}
+
+// Name returns the rule's name.
+func (r *Rule) Name() string { return r.name }
+
+// Plans returns the names of the rule's plans, in the file's order.
+func (r *Rule) Plans() []string { return append([]string(nil), r.plans.order...) }
+
+// Secret reports whether the rule's callers may be named by an API key, which a tool must not print.
+func (r *Rule) Secret() bool { return r.key.secret }
+
+// Check returns a caller's counter, for Peek and Reset. Name the caller as an operator knows them: a user ID, an
+// IP address, an API key or its digest, or for a joined key its parts with "|" between them.
+//
+// The limit is the caller's override, or else the plan's, or else the rule's own; plan may be "". Allow and deny
+// lists are left to [Rule.Listed], and a quota has no billing date. The error is for a caller that does not fit
+// the rule's key, such as a user ID under "key: ip".
+func (r *Rule) Check(caller, plan string) (core.Check, error) {
+	key, err := r.key.of(caller)
+	if err != nil {
+		return core.Check{}, fmt.Errorf("rule %q: %w", r.name, err)
+	}
+	return r.counter(key, plan).Check(key), nil
+}
+
+// FallbackCheck is [Rule.Check] for the callers at an IP address whom the rule's key does not know.
+func (r *Rule) FallbackCheck(ip, plan string) (core.Check, error) {
+	if r.key.shared && !r.key.joined { // such a key knows everyone
+		return r.Check(ip, plan)
+	}
+	key, err := ipKey(defaultIPv6Bits).of(ip)
+	if err != nil {
+		return core.Check{}, fmt.Errorf("rule %q: %w", r.name, err)
+	}
+	return r.counter("", plan).FallbackCheck(key), nil
+}
+
+// LimitOf returns the limit of a stored counter, whose key is a [core.Check]'s Key; plan may be "".
+func (r *Rule) LimitOf(storedKey, plan string) core.Limit {
+	key, marked := strings.CutPrefix(storedKey, "~")
+	if marked && !strings.HasPrefix(key, "~") {
+		key = "" // an unknown caller
+	}
+	return r.allowance(key, plan).limit
+}
+
+// Listed reports whether a caller, named as for [Rule.Check], is on the deny list or else on the allow list.
+// The lists' addresses are consulted only if the rule's key is the IP address.
+func (r *Rule) Listed(caller string) (denied, allowed bool) {
+	key, err := r.key.of(caller)
+	if err != nil {
+		return false, false
+	}
+	var ip netip.Addr
+	if prefix, err := parseRange(caller); err == nil && r.key.shared {
+		ip = prefix.Addr()
+	}
+	denied = r.deny.has(key, ip)
+	return denied, !denied && r.allow.has(key, ip)
+}
+
+func (r *Rule) allowance(key, plan string) allowance {
+	if override, ok := r.overrides.entries[key]; ok {
+		return override.allowance
+	}
+	if entry, ok := r.plans.entries[plan]; ok {
+		return entry.allowance
+	}
+	return r.limit
+}
+
+// counter leaves the spelling of counters to the gate. Its Key only says that keys are final.
+func (r *Rule) counter(key, plan string) gate.Rule {
+	final := func(keyfunc.Request) string { return key }
+	return gate.Rule{Name: r.name, Key: final, Limit: r.allowance(key, plan).limit, OnFailure: r.onFailure}
+}
