@@ -1,0 +1,173 @@
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate/core/internal/algo"
+)
+
+// scanStep is how many keys one SCAN looks at, which takes Redis about as long as a full batch does.
+const scanStep = 500
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
+
+// Masters returns a client for each node that holds counters, by address.
+func (s *Store) Masters(ctx context.Context) ([]redis.UniversalClient, error) {
+	var mu sync.Mutex
+	nodes := map[string]redis.UniversalClient{}
+	add := func(_ context.Context, node *redis.Client) error {
+		mu.Lock()
+		defer mu.Unlock()
+		nodes[node.Options().Addr] = node
+		return nil
+	}
+	var err error
+	switch c := s.cfg.Client.(type) {
+	case *redis.ClusterClient:
+		if err = c.ForEachMaster(ctx, add); redis.IsPermissionError(err) {
+			return nil, fmt.Errorf("%w; give the user these ACL rights: %s", err, clusterRules)
+		}
+	case *redis.Ring:
+		err = c.ForEachShard(ctx, add)
+	default:
+		nodes[""] = c
+	}
+	var sorted []redis.UniversalClient
+	for _, addr := range slices.Sorted(maps.Keys(nodes)) {
+		sorted = append(sorted, nodes[addr])
+	}
+	return sorted, s.explain(err)
+}
+
+// Scan calls page after each step with the counters that it found, perhaps none, and about how many keys it
+// looked at. An empty name or no keys means any. As with SCAN, a counter may come twice.
+func (s *Store) Scan(ctx context.Context, name string, keys []string, page func(found []Stored, looked int) error) error {
+	nodes, err := s.Masters(ctx)
+	if err != nil {
+		return err
+	}
+	f := newFilter(name, keys)
+	pattern := globEscaper.Replace(s.cfg.Prefix) + "{" + f.tagPattern() + "}*"
+	var found []Stored
+	for _, node := range nodes {
+		for cursor, more := uint64(0), true; more; more = cursor != 0 {
+			var names []string
+			names, cursor, err = node.Scan(ctx, cursor, pattern, scanStep).Result()
+			if redis.IsPermissionError(err) {
+				return fmt.Errorf("%w; give the user the ACL right +scan", err)
+			} else if err != nil {
+				return s.explain(err)
+			}
+			found = found[:0]
+			for _, key := range names {
+				if c, ok := s.Parse(key); ok && f.admit(&c) {
+					found = append(found, c)
+				}
+			}
+			looked := len(names)
+			if cursor != 0 {
+				looked = max(looked, scanStep)
+			}
+			if err := page(found, looked); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// filter picks counters by name and key, and restores those that were hashed.
+type filter struct {
+	name, storedName string
+	keys             map[string]string // by tag
+}
+
+func newFilter(name string, keys []string) filter {
+	f := filter{name: name, storedName: name, keys: map[string]string{}}
+	if len(name) > maxPart {
+		f.storedName = string(appendEscaped(nil, name))
+	}
+	for _, key := range keys {
+		f.keys[counterOf("", &algo.Op{Key: key}).tag] = key
+		if isHash(key) {
+			f.keys[key] = key
+		}
+	}
+	return f
+}
+
+// tagPattern matches every wanted tag by the end that they share, so that one pass finds them all.
+func (f filter) tagPattern() string {
+	tags := slices.Collect(maps.Keys(f.keys))
+	if len(tags) == 0 {
+		return "*"
+	}
+	end := tags[0]
+	for _, tag := range tags {
+		for !strings.HasSuffix(tag, end) {
+			end = end[1:]
+		}
+	}
+	return "*" + globEscaper.Replace(end)
+}
+
+func (f filter) admit(c *Stored) bool {
+	if f.name != "" {
+		if c.Name != f.storedName {
+			return false
+		}
+		c.Name = f.name
+	}
+	key, wanted := f.keys[c.tag]
+	if wanted && key != c.Key {
+		c.Key, c.Hashed = key, false
+	}
+	return wanted || len(f.keys) == 0
+}
+
+// Each applies Peek or Reset to each counter on its own, under the spec of the op at its index. It leaves no receipts.
+func (s *Store) Each(ctx context.Context, mode algo.Mode, counters []Stored, ops []algo.Op) error {
+	// Many callers at once, so that the lanes batch them on every topology.
+	errs := make([]error, min(len(ops), maxWork))
+	var next atomic.Int64
+	var callers sync.WaitGroup
+	for n := range errs {
+		callers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < len(ops) && errs[n] == nil; i = int(next.Add(1)) - 1 {
+				errs[n] = s.one(ctx, mode, counters[i].counter, ops[i:i+1])
+			}
+		})
+	}
+	callers.Wait()
+	for _, err := range errs {
+		if err != nil {
+			return s.explain(err)
+		}
+	}
+	return nil
+}
+
+// one runs a single op. One that writes goes solo, which has no receipt.
+func (s *Store) one(ctx context.Context, mode algo.Mode, key counter, op []algo.Op) error {
+	now := s.elapsed()
+	if err := s.run(ctx, job{mode: mode, solo: mode != algo.Peek, start: now, until: now + s.patience}, op, []counter{key}); err != nil {
+		return err
+	}
+	return op[0].Err
+}
+
+// explain adds the remedy to an error.
+func (s *Store) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w; %s", err, remedy(err, s.cfg.Prefix))
+}
