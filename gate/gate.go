@@ -34,7 +34,7 @@ type Config struct {
 	Skip func(keyfunc.Request) bool
 
 	// Refusal replaces the answer to a refused request; the decision's Reason and Name say why it was refused.
-	// Default: 429, or 503 when failing closed, with an application/problem+json body.
+	// Default: 429, 503 when failing closed, or 403 if [Result.Denied], with an application/problem+json body.
 	Refusal func(keyfunc.Request, core.Decision) Response
 
 	// OnDecision sees each middleware's decision before the handler runs or the refusal is sent.

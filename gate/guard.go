@@ -116,6 +116,10 @@ func (g *Guard) decide(ctx context.Context, req keyfunc.Request, x Exchange, res
 		}
 		check, err := rule.checkFor(req, x)
 		if err != nil {
+			if errors.Is(err, errDenied) {
+				result.deny(rule.Name)
+				return nil
+			}
 			return err
 		}
 		if rule.Cost != nil {
@@ -124,6 +128,13 @@ func (g *Guard) decide(ctx context.Context, req keyfunc.Request, x Exchange, res
 			check.Cost = rule.Estimate(req)
 		}
 		check.MaxWait, check.MaxQueue = rule.MaxWait, rule.MaxQueue
+		if rule.Provider != nil && isInFlight(check.Limit) {
+			// A file can change to InFlight after validate has run, so drop what slots do not take.
+			check.MaxWait = 0
+			if rule.Estimate != nil {
+				check.Cost = 1
+			}
+		}
 		result.checks, applied = append(result.checks, check), append(applied, rule)
 		reserve = reserve || rule.Estimate != nil || rule.CountIf != nil || isInFlight(check.Limit)
 	}

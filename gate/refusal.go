@@ -13,7 +13,7 @@ import (
 // Response is your own answer to a refused request; see [Config.Refusal]. Each field left zero keeps its default.
 // The gate only reads it, so one Response can serve many requests.
 type Response struct {
-	// Status is from 200 to 599. Default: 429, or 503 when failing closed.
+	// Status is from 200 to 599. Default: 429, 503 when failing closed, or 403 for a denied caller.
 	Status int
 	// Header is set on top of Retry-After and the quota headers. A name with no values removes that header.
 	Header http.Header
@@ -27,6 +27,7 @@ const (
 
 	overLimitProblem   = problemTypes + `quota-exceeded","title":"Too Many Requests","detail":"The rate limit is used up. Try again later."`
 	tooCostlyProblem   = problemTypes + `quota-exceeded","title":"Too Many Requests","detail":"The request costs more than the limit ever allows."`
+	deniedProblem      = `{"title":"Forbidden","detail":"This caller is not allowed."`
 	unavailableProblem = problemTypes + `temporary-reduced-capacity","title":"Service Unavailable","detail":"The rate limit cannot be checked now. Try again later."`
 )
 
@@ -43,6 +44,8 @@ func (g *Guard) refuse(req keyfunc.Request, x Exchange, result *Result) error {
 		response.Status = http.StatusTooManyRequests
 		if d.Reason == core.Unavailable {
 			response.Status = http.StatusServiceUnavailable
+		} else if result.denied {
+			response.Status = http.StatusForbidden
 		}
 	}
 	contentType := "text/plain; charset=utf-8"
@@ -67,10 +70,12 @@ func (g *Guard) refuse(req keyfunc.Request, x Exchange, result *Result) error {
 // problem returns the RFC 9457 body of a refusal.
 func (g *Guard) problem(status int, result *Result) []byte {
 	var opening string
-	switch result.decision.Reason {
-	case core.TooCostly:
+	switch reason := result.decision.Reason; {
+	case result.denied:
+		opening = deniedProblem
+	case reason == core.TooCostly:
 		opening = tooCostlyProblem
-	case core.Unavailable:
+	case reason == core.Unavailable:
 		opening = unavailableProblem
 	default:
 		opening = overLimitProblem

@@ -10,7 +10,7 @@ import (
 	"github.com/headgate/headgate/keyfunc"
 )
 
-// Rule is one limit and whom it applies to. It needs a Name, and exactly one of Limit and LimitFor.
+// Rule is one limit and whom it applies to. It needs a Name, and exactly one of Limit, LimitFor and Provider.
 // Its functions are called on the request's goroutine, for many requests at once.
 type Rule struct {
 	// Name is the counter's scope: one name on two routes is one counter. Callers see it when they are refused.
@@ -48,6 +48,9 @@ type Rule struct {
 
 	// OnFailure decides while the store is down. Default: the limiter's policy.
 	OnFailure core.FailurePolicy
+
+	// Provider takes the place of Key, Limit and LimitFor in a rule that comes from a rules file.
+	Provider Provider
 }
 
 // fallbackMark starts the key of an unknown caller. It is doubled on a known caller's key that starts with it.
@@ -59,11 +62,17 @@ var clientIP = keyfunc.IP()
 // know it: a user ID, an IP address, an API key; see [keyfunc.Func.Of].
 // If the rule has LimitFor, set the result's Limit to the caller's.
 func (r Rule) Check(key string) core.Check {
+	if r.Provider != nil {
+		return r.adopt(r.Provider.Check(key))
+	}
 	return r.check(knownKey(r.Key.Of(key)))
 }
 
 // FallbackCheck is [Rule.Check] for the callers at an IP address whom the rule's Key does not know.
 func (r Rule) FallbackCheck(ip string) core.Check {
+	if r.Provider != nil {
+		return r.adopt(r.Provider.FallbackCheck(ip))
+	}
 	if r.Key == nil {
 		return r.Check(ip)
 	}
@@ -86,6 +95,8 @@ func (r *Rule) validate() error {
 	switch {
 	case r.Name == "":
 		return errors.New("it needs a Name")
+	case r.Provider != nil && (hasLimit || r.LimitFor != nil || r.Key != nil):
+		return errors.New("its key and limit come from a rules file or another Provider: leave out Key, Limit and LimitFor")
 	case hasLimit && r.LimitFor != nil:
 		return errors.New("it has both Limit and LimitFor: keep one")
 	case r.Cost != nil && r.Estimate != nil:
@@ -96,7 +107,7 @@ func (r *Rule) validate() error {
 		return errors.New("an InFlight limit takes no MaxWait, CountIf or Estimate")
 	case hasLimit:
 		return r.Limit.Validate()
-	case r.LimitFor == nil:
+	case r.LimitFor == nil && r.Provider == nil:
 		return errors.New("it needs a Limit or a LimitFor")
 	default:
 		return nil
@@ -110,6 +121,9 @@ func isInFlight(limit core.Limit) bool {
 
 // checkFor returns the request's counter and limit under this rule.
 func (r *Rule) checkFor(req keyfunc.Request, x Exchange) (core.Check, error) {
+	if r.Provider != nil {
+		return r.providedCheck(req, x)
+	}
 	check := r.check(r.keyFor(req, x))
 	if r.LimitFor != nil {
 		var err error
@@ -124,7 +138,11 @@ func (r *Rule) keyFor(req keyfunc.Request, x Exchange) string {
 	if r.Key == nil {
 		return clientIP(req)
 	}
-	if key := r.Key(req); key != "" {
+	return counterKey(r.Key(req), req, x)
+}
+
+func counterKey(key string, req keyfunc.Request, x Exchange) string {
+	if key != "" {
 		return knownKey(x.Keep(key))
 	}
 	return fallbackMark + clientIP(req)

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"time"
 
@@ -35,6 +36,13 @@ func (g *Guard) ServeUsage(x Exchange) error {
 	checks, decisions := make([]core.Check, len(g.rules)), make([]core.Decision, len(g.rules))
 	for i := range g.rules {
 		check, err := g.rules[i].checkFor(req, x)
+		if errors.Is(err, errDenied) {
+			carrier := newResultContext(ctx, g)
+			carrier.result.deny(g.rules[i].Name)
+			carrier.result.outer.hideQuota(x)
+			x.SetContext(carrier)
+			return g.refuse(req, x, &carrier.result)
+		}
 		if err != nil {
 			return g.fail(ctx, x, err)
 		}

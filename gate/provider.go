@@ -1,0 +1,66 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/keyfunc"
+)
+
+// Provider gives a rule the terms that can change while it serves. Package rulesfile implements it;
+// applications rarely need to. It is called for many requests at once.
+type Provider interface {
+	// Terms is called once for each request, so that its answer can come from one version of the rule.
+	Terms(keyfunc.Request) (Terms, error)
+	// Check and FallbackCheck answer the [Rule] methods of the same names.
+	Check(caller string) core.Check
+	FallbackCheck(ip string) core.Check
+}
+
+// Terms is what a [Provider] sets for one request.
+type Terms struct {
+	// Key is the caller's, as a [keyfunc.Func] returns it: "" is an unknown caller.
+	Key   string
+	Limit core.Limit
+	// OnFailure, if nil, is the rule's own.
+	OnFailure core.FailurePolicy
+	// Denied refuses the request with 403, without asking the store. The other fields are then ignored.
+	Denied bool
+}
+
+// errDenied carries [Terms.Denied] out of checkFor, at no cost to other rules.
+var errDenied = errors.New("denied")
+
+func (r *Rule) providedCheck(req keyfunc.Request, x Exchange) (core.Check, error) {
+	terms, err := r.Provider.Terms(req)
+	if err != nil {
+		return core.Check{}, fmt.Errorf("rule %q: %w", r.Name, err)
+	}
+	if terms.Denied {
+		return core.Check{}, errDenied
+	}
+	check := r.adopt(core.Check{Limit: terms.Limit, OnFailure: terms.OnFailure})
+	check.Key = counterKey(terms.Key, req, x)
+	return check, nil
+}
+
+// adopt gives a provider's check the rule's name, and its failure policy if the check has none.
+func (r *Rule) adopt(check core.Check) core.Check {
+	check.Name = r.Name
+	if check.OnFailure == nil {
+		check.OnFailure = r.OnFailure
+	}
+	return check
+}
+
+// deny makes the named rule's denial the only decision.
+func (r *Result) deny(name string) {
+	r.denied = true
+	r.decision = core.Decision{Name: name, Reason: core.TooCostly}
+	r.checks = append(r.checks[:0], core.Check{Name: name, Limit: core.Unlimited(), Result: &r.decision})
+}
+
+// Denied reports whether the request was refused because its caller is on a deny list. Its decision then has
+// the rule's Name, no figures, and the Reason [core.TooCostly], since waiting cannot help.
+func (r *Result) Denied() bool { return r != nil && r.denied }
