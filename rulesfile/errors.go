@@ -3,6 +3,7 @@ package rulesfile
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -20,6 +21,11 @@ type Error struct {
 type Problem struct {
 	Line  int    // from 1; 0 if it concerns the whole file
 	Cause string // printable, and free of API keys
+}
+
+func newError(path string, problems []Problem) *Error {
+	slices.SortStableFunc(problems, func(a, b Problem) int { return a.Line - b.Line })
+	return &Error{path, problems}
 }
 
 func (e *Error) Error() string {
@@ -69,6 +75,17 @@ func mention(text string) string {
 		return " " + strconv.Quote(text)
 	}
 	return ""
+}
+
+// withhold blanks what a message quotes from text, and keeps the examples that it quotes.
+func withhold(message, text string) string {
+	squeezed := strings.Join(strings.Fields(text), " ")
+	return quotedText.ReplaceAllStringFunc(message, func(quoted string) string {
+		if inner, _ := strconv.Unquote(quoted); inner == text || strings.Contains(squeezed, inner) {
+			return `"..."`
+		}
+		return quoted
+	})
 }
 
 // unknown describes a word that is none of the known ones, and suggests the nearest.

@@ -152,7 +152,7 @@ func ipKey(bits int) key {
 		}
 		prefix, err := parseRange(caller)
 		if err != nil {
-			return "", err
+			return "", fmt.Errorf("callers are counted by address here, and %w", err)
 		}
 		if !prefix.IsSingleIP() && (prefix.Addr().Is4() || prefix.Bits() != bits) {
 			return "", fmt.Errorf("%s is a range, and a caller is one address or one IPv6 /%d: ranges go under allow or deny, in ips", prefix, bits)

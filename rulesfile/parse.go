@@ -1,7 +1,6 @@
 package rulesfile
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,8 +28,7 @@ func parse(path string, data []byte, funcs map[string]keyfunc.Func) (*Set, error
 	p := &parser{funcs: funcs, limits: map[string]allowance{}}
 	set := p.set(root)
 	if len(p.problems) > 0 {
-		slices.SortStableFunc(p.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
-		return nil, &Error{path, p.problems}
+		return nil, newError(path, p.problems)
 	}
 	return set, nil
 }
@@ -161,12 +159,7 @@ func (p *parser) limit(n node, r *Rule, secret bool) allowance {
 		if err != nil {
 			cause := err.Error()
 			if secret {
-				cause = quotedText.ReplaceAllStringFunc(cause, func(quoted string) string {
-					if strings.Contains(strings.Join(strings.Fields(text), " "), quoted[1:len(quoted)-1]) || strings.Contains(quoted, `\`) {
-						return `"..."`
-					}
-					return quoted
-				})
+				cause = withhold(cause, text)
 			}
 			p.fail(n.line, cause)
 			return allowance{}

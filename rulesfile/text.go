@@ -50,8 +50,8 @@ func checkLine(indent, content string) string {
 			return fmt.Sprintf("the line has the invisible character %U: remove it", c)
 		}
 	}
-	if strings.HasPrefix(content, "\u00A0") {
-		return "the line is indented with a no-break space: use plain spaces"
+	if strings.HasPrefix(strings.TrimPrefix(content, "-"), "\u00A0") || strings.Contains(content, ":\u00A0") {
+		return "the line has a no-break space where YAML needs a plain one"
 	}
 	return ""
 }

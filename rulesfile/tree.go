@@ -7,8 +7,11 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-// maxDepth is well past the format's own five levels.
-const maxDepth = 16
+const (
+	maxDepth    = 16      // well past the format's own five levels
+	maxBrackets = 100_000 // a file of nothing else would cost gigabytes in tokens
+	tooDeep     = "the values are nested too deeply"
+)
 
 type shape uint8
 
@@ -42,6 +45,9 @@ type treeReader struct {
 }
 
 func readTree(text string) (node, *Problem) {
+	if strings.Count(text, "[")+strings.Count(text, "{") > maxBrackets {
+		return node{}, &Problem{Cause: "the file has over 100,000 opening brackets"}
+	}
 	r := &treeReader{}
 	ended := false
 	for _, t := range lexer.Tokenize(text) {
@@ -124,7 +130,7 @@ func (r *treeReader) block(depth int) node {
 	n, column := node{line: r.tokens[0].Position.Line}, r.column()
 	switch {
 	case depth > maxDepth:
-		r.fail(r.tokens[0], "the values are nested too deeply")
+		r.fail(r.tokens[0], tooDeep)
 	case r.at(token.SequenceEntryType):
 		n.shape = list
 		for r.at(token.SequenceEntryType) && r.column() == column {
@@ -177,7 +183,7 @@ func (r *treeReader) inline(depth int) node {
 	n := node{line: t.Position.Line}
 	switch {
 	case depth > maxDepth:
-		r.fail(t, "the values are nested too deeply")
+		r.fail(t, tooDeep)
 	case isScalar(t):
 		n.shape, n.text = scalar, t.Value
 	case t.Type == token.SequenceStartType:

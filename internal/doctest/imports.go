@@ -54,6 +54,8 @@ var importPaths = map[string]string{
 	"ginmw":   module + "/ginmw",
 	"keyfunc": module + "/keyfunc",
 	"nethttp": module + "/nethttp",
+
+	"rulesfile": module + "/rulesfile",
 }
 
 // majorVersion ends an import path without being the package's name.
