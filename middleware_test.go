@@ -1,14 +1,12 @@
 package headgate_test
 
 import (
-	"bufio"
 	"context"
 	"io"
 	"log"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"testing"
 
 	"github.com/gin-gonic/gin"
@@ -19,12 +17,12 @@ import (
 	fiberrecover "github.com/gofiber/fiber/v2/middleware/recover"
 	"github.com/labstack/echo/v4"
 	echomiddleware "github.com/labstack/echo/v4/middleware"
-	"github.com/stretchr/testify/assert"
 
 	"github.com/headgate/headgate/echomw"
 	"github.com/headgate/headgate/fibermw"
 	"github.com/headgate/headgate/ginmw"
 	"github.com/headgate/headgate/internal/adaptertest"
+	"github.com/headgate/headgate/internal/adaptertest/fasttest"
 	"github.com/headgate/headgate/nethttp"
 )
 
@@ -32,22 +30,14 @@ import (
 func TestMiddleware(t *testing.T) {
 	gin.SetMode(gin.TestMode)
 	for name, harness := range map[string]adaptertest.Harness{
-		"ServeMux":          overHTTP(serveMuxApp),
-		"chi":               overHTTP(chiApp),
-		"Gin":               overHTTP(ginApp),
-		"Echo":              overHTTP(echoApp),
+		"ServeMux":          adaptertest.OverHTTP(serveMuxApp),
+		"chi":               adaptertest.OverHTTP(chiApp),
+		"Gin":               adaptertest.OverHTTP(ginApp),
+		"Echo":              adaptertest.OverHTTP(echoApp),
 		"Fiber":             fiberHarness(fiber.Config{}),
 		"Fiber raw headers": fiberHarness(fiber.Config{DisableHeaderNormalizing: true, UnescapePath: true}),
 	} {
 		t.Run(name, func(t *testing.T) { adaptertest.Run(t, harness) })
-	}
-}
-
-func overHTTP(build func(adaptertest.App) http.Handler) adaptertest.Harness {
-	return func(t *testing.T, app adaptertest.App, listener net.Listener) {
-		server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: build(app)}}
-		server.Start()
-		t.Cleanup(server.Close)
 	}
 }
 
@@ -150,15 +140,8 @@ func echoApp(app adaptertest.App) http.Handler {
 	cors := before(func(c echo.Context) { c.Response().Header().Set(adaptertest.CORSHeader, "*") })
 	auth := before(func(c echo.Context) { c.Set(adaptertest.UserKey, c.Request().Header.Get(adaptertest.UserHeader)) })
 	handler := func(c echo.Context) error {
-		switch a := app.Handler(c.Request().Context(), c.QueryParam("do")); a.Kind {
-		case adaptertest.FrameworkError:
-			return echo.NewHTTPError(a.Status)
-		case adaptertest.DomainError:
-			return a.Err()
-		default:
-			a.Serve(c.Response())
-			return nil
-		}
+		a := app.Handler(c.Request().Context(), c.QueryParam("do"))
+		return a.ServeOrFail(c.Response(), echo.NewHTTPError(a.Status))
 	}
 
 	e := echo.New()
@@ -191,7 +174,10 @@ func fiberHarness(config fiber.Config) adaptertest.Harness {
 			c.Locals(adaptertest.UserKey, c.Get(adaptertest.UserHeader))
 			return c.Next()
 		}
-		handler := func(c *fiber.Ctx) error { return fiberAct(c, app.Handler(c.UserContext(), c.Query("do"))) }
+		handler := func(c *fiber.Ctx) error {
+			a := app.Handler(c.UserContext(), c.Query("do"))
+			return fasttest.Serve(c.Context(), a, fiber.NewError(a.Status))
+		}
 		// The default format has a clock, whose goroutine never stops.
 		logger := fiberlogger.New(fiberlogger.Config{Output: app.Log, Format: "${path} ${status}\n"})
 
@@ -212,34 +198,6 @@ func fiberHarness(config fiber.Config) adaptertest.Harness {
 		api.All("/usage", fibermw.Usage(app.Gate, app.Usage...))
 		api.All("/items/:id", fibermw.New(app.Gate, app.Route...), handler)
 
-		served := make(chan error, 1)
-		go func() { served <- router.Listener(listener) }()
-		t.Cleanup(func() {
-			// Closing the listener skips Shutdown's 100 ms of polling; the client closes its own connections.
-			assert.NoError(t, listener.Close())
-			assert.NoError(t, <-served)
-		})
+		fasttest.Listen(t, listener, router.Listener)
 	}
-}
-
-func fiberAct(c *fiber.Ctx, a adaptertest.Action) error {
-	switch a.Kind {
-	case adaptertest.FrameworkError:
-		return fiber.NewError(a.Status)
-	case adaptertest.DomainError:
-		return a.Err()
-	case adaptertest.WriteThenPanic:
-		c.Status(a.Status)
-		panic("after the status")
-	case adaptertest.Stream:
-		c.Context().SetBodyStreamWriter(func(w *bufio.Writer) { a.Stream(w, w.Flush) })
-	case adaptertest.Upgrade:
-		c.Status(fiber.StatusSwitchingProtocols)
-		c.Set(fiber.HeaderConnection, "Upgrade")
-		c.Set(fiber.HeaderUpgrade, adaptertest.Protocol)
-		c.Context().Hijack(a.Talk)
-	default:
-		return c.Status(a.Status).SendString(a.Body)
-	}
-	return nil
 }

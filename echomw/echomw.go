@@ -1,9 +1,7 @@
-// Package echomw is Headgate's middleware for Echo v4.
+// Package echomw is Headgate's middleware for Echo v4. For Echo v5, see the module contrib/echo5mw.
 package echomw
 
 import (
-	"context"
-
 	"github.com/labstack/echo/v4"
 
 	"github.com/headgate/headgate/gate"
@@ -28,55 +26,21 @@ func Usage(g *gate.Gate, rules ...gate.Rule) echo.HandlerFunc {
 	return func(c echo.Context) error { return guard.ServeUsage(newExchange(c, nil)) }
 }
 
+type exchange struct{ httpview.Echo[echo.Context] }
+
 func newExchange(c echo.Context, next echo.HandlerFunc) *exchange {
-	x := &exchange{c: c, next: next}
-	x.Writer, x.Request = c.Response(), c.Request()
+	x := new(exchange)
+	x.Ctx, x.Handler, x.Writer, x.Request = c, next, c.Response(), c.Request()
 	return x
 }
 
-type exchange struct {
-	httpview.Exchange
-	c    echo.Context
-	next echo.HandlerFunc
-}
-
-func (x *exchange) Param(name string) string { return x.DecodeParam(x.c.Param(name)) }
-
-func (x *exchange) Native() any { return x.c }
-
-func (x *exchange) Value(key any) any {
-	if name, ok := key.(string); ok {
-		if value := x.c.Get(name); value != nil {
-			return value
-		}
-	}
-	return x.Exchange.Value(key)
-}
-
-func (x *exchange) SetContext(ctx context.Context) {
-	x.Exchange.SetContext(ctx)
-	x.c.SetRequest(x.Request)
-}
-
-func (x *exchange) Next() error {
-	defer x.Finish()
-	return x.next(x.c)
-}
-
 func (x *exchange) Follow(wantStatus bool, done func(status int)) error {
-	response := x.c.Response()
-	defer func() {
-		if response.Committed { // a panic cannot take it back
-			done(response.Status)
-		}
-	}()
-	err := x.Next()
-	if wantStatus && err != nil && !response.Committed {
-		// The error handler picks the status, later.
-		chosen := httpview.AwaitStatus(x.Context(), done)
-		response.Before(func() { chosen(response.Status) })
-	} else {
-		done(response.Status)
-	}
-	return err
+	r := response{x.Ctx.Response()}
+	return x.FollowResponse(r, r, wantStatus, done)
 }
+
+type response struct{ *echo.Response }
+
+func (r response) Sent() (int, bool) { return r.Status, r.Committed }
+
+func (r response) OnStatus(f func(status int)) { r.Before(func() { f(r.Status) }) }

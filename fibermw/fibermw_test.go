@@ -1,27 +1,19 @@
 package fibermw_test
 
 import (
-	"net"
 	"testing"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/stretchr/testify/assert"
-	"github.com/valyala/fasthttp"
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/fibermw"
 	"github.com/headgate/headgate/gate"
 	"github.com/headgate/headgate/internal/adaptertest"
+	"github.com/headgate/headgate/internal/adaptertest/fasttest"
 	"github.com/headgate/headgate/keyfunc"
 )
-
-func newRequest() *fasthttp.RequestCtx {
-	ctx := new(fasthttp.RequestCtx)
-	ctx.Init(new(fasthttp.Request), &net.TCPAddr{IP: net.IPv4(203, 0, 113, 7), Port: 50001}, nil)
-	ctx.Request.Header.SetMethod(fiber.MethodGet)
-	return ctx
-}
 
 func TestHeadersSurviveTheHandler(t *testing.T) {
 	for status, handler := range map[int]fiber.Handler{
@@ -39,7 +31,7 @@ func TestHeadersSurviveTheHandler(t *testing.T) {
 		app := fiber.New()
 		app.Get("/", fibermw.New(g, roomy), fibermw.New(g, gate.Rule{Name: "tight", Limit: core.FixedWindow(3, time.Hour)}), handler)
 
-		ctx := newRequest()
+		ctx := fasttest.NewRequest()
 		app.Handler()(ctx)
 		assert.Equal(t, status, ctx.Response.StatusCode())
 		assert.Equal(t, [][]byte{[]byte("2")}, ctx.Response.Header.PeekAll("X-RateLimit-Remaining"))
@@ -56,7 +48,7 @@ func TestAKeyFromFibersBufferIsCopied(t *testing.T) {
 		return fibermw.New(g, rule)(c)
 	})
 
-	ctx := newRequest()
+	ctx := fasttest.NewRequest()
 	ctx.Request.Header.Set("X-User", "alice")
 	app.Handler()(ctx)
 	d, err := g.Limiter().Peek(t.Context(), rule.Check("alice"))
@@ -67,12 +59,5 @@ func TestAKeyFromFibersBufferIsCopied(t *testing.T) {
 func BenchmarkMiddleware(b *testing.B) {
 	app := fiber.New()
 	app.Get("/", fibermw.New(adaptertest.Roomy(b)), func(*fiber.Ctx) error { return nil })
-	handler, ctx := app.Handler(), newRequest()
-	b.ReportAllocs()
-	for b.Loop() {
-		ctx.Response.Reset()
-		ctx.ResetUserValues()
-		handler(ctx)
-	}
-	assert.Equal(b, fiber.StatusOK, ctx.Response.StatusCode())
+	fasttest.Benchmark(b, app.Handler())
 }

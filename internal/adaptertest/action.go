@@ -59,6 +59,19 @@ func (app App) StatusOf(err error) int {
 	return cmp.Or(app.MapError(err), http.StatusInternalServerError)
 }
 
+// ServeOrFail is [Action.Serve] for a handler that returns errors. frameworkError is the framework's own for Status.
+func (a Action) ServeOrFail(w http.ResponseWriter, frameworkError error) error {
+	switch a.Kind {
+	case FrameworkError:
+		return frameworkError
+	case DomainError:
+		return a.Err()
+	default:
+		a.Serve(w)
+		return nil
+	}
+}
+
 // Serve does any action but the errors, for a framework that is built on net/http.
 func (a Action) Serve(w http.ResponseWriter) {
 	switch a.Kind {

@@ -6,6 +6,8 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"testing"
 
@@ -44,6 +46,15 @@ type App struct {
 
 // Harness serves app on listener until the test ends.
 type Harness func(t *testing.T, app App, listener net.Listener)
+
+// OverHTTP returns the harness of a framework that is built on net/http.
+func OverHTTP(build func(App) http.Handler) Harness {
+	return func(t *testing.T, app App, listener net.Listener) {
+		server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: build(app)}}
+		server.Start()
+		t.Cleanup(server.Close)
+	}
+}
 
 type behaviour struct {
 	name string
