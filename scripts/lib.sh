@@ -41,13 +41,30 @@ can_apt() {
 	[[ $EUID == 0 ]] || { have sudo && { [[ -t 0 ]] || sudo -n true 2>/dev/null; }; }
 }
 
-apt_install() {
+apt_as_root() {
 	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
 	[[ $EUID == 0 ]] || apt=(sudo "${apt[@]}")
+	"${apt[@]}" "$@" >&2
+}
+
+# One broken source fails the update, and need not be the one that we use.
+apt_update() { apt_as_root update || say "apt-get update failed; trying with the lists at hand."; }
+
+apt_install() {
 	say "Installing $* with apt."
-	# One broken source fails the update, and need not be the one that we use.
-	"${apt[@]}" update >&2 || say "apt-get update failed; trying with the lists at hand."
-	"${apt[@]}" install -y --no-install-recommends "$@" >&2
+	apt_update
+	apt_as_root install -y --no-install-recommends "$@"
+}
+
+# apt_unpack copies the program $2 out of the package $1 into the cache. Unlike installing, that starts no service.
+apt_unpack() {
+	local dir status=0
+	say "Unpacking $2 from the package $1, into $cache."
+	dir=$(mktemp -d)
+	(cd "$dir" && apt-get -qq download "$1" && dpkg-deb -x ./*.deb files &&
+		mkdir -p "$cache" && mv "files/usr/bin/$2" "$cache/$2") >&2 || status=1
+	rm -r "$dir"
+	return $status
 }
 
 brew_install() {
@@ -103,6 +120,27 @@ want_nutcracker() {
 		export HEADGATE_TEST_NUTCRACKER=$path
 	else
 		say "No nutcracker (twemproxy) here: the tests behind a sharding proxy will be skipped."
+	fi
+}
+
+# want_promtool sets HEADGATE_TEST_PROMTOOL where the package manager has it.
+want_promtool() {
+	[[ -z ${HEADGATE_TEST_PROMTOOL:-} ]] || return 0
+	local names=(promtool "$cache/promtool") path package=prometheus
+	if ! first_of "${names[@]}" >/dev/null; then
+		if have apt-get; then
+			! can_apt || apt_update
+			# Newer releases have split it from the server.
+			[[ $(apt-cache show promtool 2>/dev/null) != Package:* ]] || package=promtool
+			apt_unpack "$package" promtool || true
+		elif have brew; then
+			brew_install prometheus || true
+		fi
+	fi
+	if path=$(first_of "${names[@]}"); then
+		export HEADGATE_TEST_PROMTOOL=$path
+	else
+		say "No promtool (Prometheus) here: the tests of the alerting rules will be skipped."
 	fi
 }
 

@@ -5,5 +5,6 @@ source "$(dirname "$0")/lib.sh"
 need_race
 need_server
 want_nutcracker
+want_promtool
 # Go's test cache cannot tell that the server was upgraded.
 in_each_module go test -race -count=1 ./... "$@"

@@ -1,0 +1,72 @@
+package otelmetrics_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+
+	"github.com/headgate/headgate/contrib/otelmetrics"
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/internal/tally/tallytest"
+)
+
+func register(tb testing.TB) (core.Hooks, metric.Reader) {
+	reader := metric.NewManualReader()
+	hooks, err := otelmetrics.New(metric.NewMeterProvider(metric.WithReader(reader)))
+	require.NoError(tb, err)
+	return hooks, reader
+}
+
+func TestMetrics(t *testing.T) {
+	tallytest.Run(t, func(t *testing.T) (core.Hooks, func() tallytest.Values) {
+		hooks, reader := register(t)
+		return hooks, func() tallytest.Values { return collect(t, reader) }
+	}, 16)
+}
+
+// collect names each metric as a Prometheus exporter would.
+func collect(t *testing.T, reader metric.Reader) tallytest.Values {
+	var collected metricdata.ResourceMetrics
+	assert.NoError(t, reader.Collect(t.Context(), &collected))
+	values := tallytest.Values{}
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		name := strings.ReplaceAll(m.Name, ".", "_")
+		if m.Unit == "s" {
+			name += "_seconds"
+		}
+		switch data := m.Data.(type) {
+		case metricdata.Sum[int64]:
+			addPoints(values, name+"_total", data.DataPoints)
+		case metricdata.Gauge[int64]:
+			addPoints(values, name, data.DataPoints)
+		case metricdata.Histogram[int64]:
+			addHistogram(values, name, data.DataPoints[0])
+		case metricdata.Histogram[float64]:
+			addHistogram(values, name, data.DataPoints[0])
+		}
+	}
+	return values
+}
+
+func addPoints(values tallytest.Values, name string, points []metricdata.DataPoint[int64]) {
+	for _, point := range points {
+		key := name
+		for _, attr := range point.Attributes.ToSlice() {
+			key += " " + attr.Value.String()
+		}
+		values[key] = float64(point.Value)
+	}
+}
+
+func addHistogram[N int64 | float64](values tallytest.Values, name string, point metricdata.HistogramDataPoint[N]) {
+	values[name+"_count"], values[name+"_sum"] = float64(point.Count), float64(point.Sum)
+}
+
+func BenchmarkDecision(b *testing.B) {
+	hooks, _ := register(b)
+	tallytest.Benchmark(b, hooks)
+}

@@ -1,0 +1,87 @@
+// Package prommetrics exports a limiter's decisions, latency, batch sizes and breakers to Prometheus.
+// The file alerts.yaml in this module has alerting rules for them.
+//
+// No label grows with callers. The first 150 rule names get a label each, and the rest share "_other".
+package prommetrics
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/internal/tally"
+)
+
+// New registers the metrics, and returns the hooks that feed them, for [core.Config].Hooks.
+// A nil registerer means [prometheus.DefaultRegisterer].
+//
+// A registry takes the metrics once. Limiters can share the hooks, or each have a label of its own through
+// [prometheus.WrapRegistererWith].
+func New(registerer prometheus.Registerer) (core.Hooks, error) {
+	if registerer == nil {
+		registerer = prometheus.DefaultRegisterer
+	}
+	c := &collector{
+		durations: tally.Histogram{Scale: &tally.Durations},
+		batches:   tally.Histogram{Scale: &tally.BatchSizes},
+	}
+	if err := registerer.Register(c); err != nil {
+		return core.Hooks{}, fmt.Errorf("headgate: registering the metrics: %w", err)
+	}
+	return core.Hooks{
+		Decision: func(_ context.Context, e core.Event) {
+			c.decisions.Add(&e)
+			c.durations.Observe(int64(e.Took))
+		},
+		Health: c.breakers.Health,
+		Batch:  func(calls int) { c.batches.Observe(int64(calls)) },
+	}, nil
+}
+
+var (
+	decisions    = describe("decisions_total", tally.DecisionsHelp, "rule", "outcome", "degraded")
+	duration     = describe("decision_duration_seconds", tally.DurationHelp)
+	batchSize    = describe("batch_size", tally.BatchSizeHelp)
+	breakerOpen  = describe("breaker_open", tally.BreakerOpenHelp, "node")
+	breakersOpen = describe("breakers_open", tally.BreakersOpenHelp)
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("headgate_"+name, help, labels, nil)
+}
+
+// A collector builds its series when it is scraped, which keeps label lookups off the path of requests.
+type collector struct {
+	decisions          tally.Decisions
+	durations, batches tally.Histogram
+	breakers           tally.Breakers
+}
+
+func (*collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{decisions, duration, batchSize, breakerOpen, breakersOpen} {
+		out <- desc
+	}
+}
+
+// Collect cannot panic, since tally's labels are valid UTF-8.
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	for s, n := range c.decisions.All() {
+		out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(n),
+			s.Rule, s.Outcome, strconv.FormatBool(s.Degraded))
+	}
+	out <- histogram(duration, &c.durations)
+	out <- histogram(batchSize, &c.batches)
+	nodes, open := c.breakers.Read()
+	for node, state := range nodes {
+		out <- prometheus.MustNewConstMetric(breakerOpen, prometheus.GaugeValue, float64(state), node)
+	}
+	out <- prometheus.MustNewConstMetric(breakersOpen, prometheus.GaugeValue, float64(open))
+}
+
+func histogram(desc *prometheus.Desc, h *tally.Histogram) prometheus.Metric {
+	count, sum, buckets := h.Read()
+	return prometheus.MustNewConstHistogram(desc, count, sum, buckets)
+}

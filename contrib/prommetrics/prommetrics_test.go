@@ -1,0 +1,65 @@
+package prommetrics_test
+
+import (
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/contrib/prommetrics"
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/internal/tally/tallytest"
+)
+
+func register(tb testing.TB) (core.Hooks, *prometheus.Registry) {
+	registry := prometheus.NewPedanticRegistry()
+	hooks, err := prommetrics.New(registry)
+	require.NoError(tb, err)
+	return hooks, registry
+}
+
+func TestMetrics(t *testing.T) {
+	tallytest.Run(t, func(t *testing.T) (core.Hooks, func() tallytest.Values) {
+		hooks, registry := register(t)
+		return hooks, func() tallytest.Values { return scrape(t, registry) }
+	}, 1)
+}
+
+func scrape(t *testing.T, registry *prometheus.Registry) tallytest.Values {
+	families, err := registry.Gather()
+	assert.NoError(t, err)
+	values := tallytest.Values{}
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			key := family.GetName()
+			for _, label := range m.GetLabel() {
+				key += " " + label.GetValue()
+			}
+			if h := m.GetHistogram(); h != nil {
+				values[key+"_count"], values[key+"_sum"] = float64(h.GetSampleCount()), h.GetSampleSum()
+			} else {
+				values[key] = m.GetCounter().GetValue() + m.GetGauge().GetValue()
+			}
+		}
+	}
+	return values
+}
+
+func TestTwoLimitersInOneRegistryNeedALabel(t *testing.T) {
+	_, registry := register(t)
+	_, err := prommetrics.New(registry)
+	require.ErrorAs(t, err, new(prometheus.AlreadyRegisteredError))
+
+	registry = prometheus.NewPedanticRegistry()
+	for _, name := range []string{"api", "jobs"} {
+		_, err := prommetrics.New(prometheus.WrapRegistererWith(prometheus.Labels{"limiter": name}, registry))
+		require.NoError(t, err)
+		assert.Contains(t, scrape(t, registry), "headgate_breakers_open "+name)
+	}
+}
+
+func BenchmarkDecision(b *testing.B) {
+	hooks, _ := register(b)
+	tallytest.Benchmark(b, hooks)
+}

@@ -1,0 +1,74 @@
+package tally
+
+import (
+	"io"
+	"maps"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/headgate/headgate/core"
+)
+
+func allowed(name string) *core.Event {
+	d := core.Decision{Allowed: true, Name: name}
+	return &core.Event{Decision: d, Results: []core.Decision{d}}
+}
+
+func TestRacingForNamesLosesNoCountAndKeepsTheCap(t *testing.T) {
+	var d Decisions
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			for i := range MaxNames + 50 {
+				d.Add(allowed(strconv.Itoa(i)))
+			}
+		})
+	}
+	wg.Wait()
+	all := maps.Collect(d.All())
+	assert.Len(t, all, (MaxNames+1)*2*int(outcomes))
+	assert.EqualValues(t, 8*50, all[Series{OtherName, "allowed", false}])
+	for i := range MaxNames {
+		assert.EqualValues(t, 8, all[Series{strconv.Itoa(i), "allowed", false}])
+	}
+}
+
+func TestABreakerIsRightInAnyOrder(t *testing.T) {
+	var b Breakers
+	b.Health("late", nil)
+	b.Health("late", io.EOF)
+	b.Health("shared", io.EOF)
+	b.Health("shared", io.EOF)
+	b.Health("shared", nil)
+	nodes, open := b.Read()
+	assert.Equal(t, map[string]int{"late": 0, "shared": 1}, nodes)
+	assert.Equal(t, 1, open)
+}
+
+func TestNodesPastTheCapStillShowAnOutage(t *testing.T) {
+	var b Breakers
+	for i := range 2 * MaxNames {
+		b.Health(strconv.Itoa(i), io.EOF)
+		b.Health(strconv.Itoa(i), nil)
+	}
+	b.Health("new", io.EOF)
+	nodes, open := b.Read()
+	assert.Len(t, nodes, MaxNames+1)
+	assert.Equal(t, 1, nodes[OtherName])
+	assert.Equal(t, 1, open)
+}
+
+func TestABucketIncludesItsBound(t *testing.T) {
+	h := Histogram{Scale: &Durations}
+	for _, d := range []time.Duration{time.Millisecond, time.Millisecond + 1, time.Minute} {
+		h.Observe(int64(d))
+	}
+	count, sum, atMost := h.Read()
+	assert.EqualValues(t, 3, count)
+	assert.InDelta(t, 60.002, sum, 1e-6)
+	assert.Equal(t, []uint64{0, 1, 2, 2}, []uint64{atMost[0.0005], atMost[0.001], atMost[0.0025], atMost[1]})
+}
