@@ -1,10 +1,8 @@
 package inspect
 
 import (
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/core/internal/algo"
@@ -14,14 +12,13 @@ import (
 // anyLockout makes a Peek honour a stored lockout. Only a charge needs its length.
 const anyLockout = 1
 
-// unknownLimit returns a spec under which a Peek shows what is stored.
+// anyCalendar lets a quota end when its counter says, rounded up to a minute. The limit's own
+// calendar would be wrong for every customer whom the service anchors at a billing date.
+var anyCalendar = algo.Calendar{Unit: algo.Minute}
+
+// unknownLimit returns a spec under which a Peek shows what is stored: all fits, and a bucket does not refill.
 func unknownLimit(c *redisstore.Stored) algo.Spec {
-	return algo.Spec{
-		Kind: c.Kind, Period: c.Period, Cap: algo.MaxCount, Lockout: anyLockout,
-		N: 0, // a bucket does not refill
-		// A quota stores its own end. The shortest calendar moves that by under a minute, whatever its zone or anchor.
-		Calendar: algo.Calendar{Unit: algo.Minute},
-	}
+	return algo.Spec{Kind: c.Kind, Period: c.Period, Cap: algo.MaxCount, Lockout: anyLockout, Calendar: anyCalendar}
 }
 
 // specOf returns what a Peek needs of a limit, from the words that core promises to read back.
@@ -31,29 +28,19 @@ func specOf(limit core.Limit) algo.Spec {
 		return algo.Spec{}
 	}
 	n, per := limit.Rate()
-	spec := algo.Spec{Kind: algo.Sliding, N: n, Cap: n, Period: per.Microseconds()}
+	spec := algo.Spec{Kind: algo.Sliding, N: n, Cap: n, Period: per.Microseconds(), Calendar: anyCalendar}
 	_, options, _ := strings.Cut(limit.String(), " ")
-	if named := slices.IndexFunc(algorithms[1:], func(name string) bool { return strings.HasPrefix(options, name) }); named >= 0 {
-		spec.Kind = algo.Kind(named + 1)
-	}
-	words := strings.Fields(options)
-	for i := 1; i < len(words); i++ {
-		switch words[i-1] {
-		case "burst":
-			spec.Cap, _ = strconv.ParseInt(words[i], 10, 64)
-		case "lockout":
-			spec.Lockout = anyLockout
-		case "anchored":
-			anchor, _ := time.Parse(time.RFC3339Nano, words[i])
-			spec.Calendar.Anchored, spec.Calendar.Anchor = true, anchor.UnixMicro()
+	for kind := algo.Bucket; kind <= algo.InFlight; kind++ {
+		if strings.HasPrefix(options, algorithms[kind]) {
+			spec.Kind = kind
 		}
 	}
-	if spec.Kind == algo.Quota {
-		start, _ := limit.PeriodAt(time.Unix(0, 0))
-		spec.Calendar.Zone, spec.Calendar.Unit = start.Location(), algo.Minute
-		for spec.Calendar.Unit.Span() < spec.Period {
-			spec.Calendar.Unit++
-		}
+	if _, rest, ok := strings.Cut(options, " burst "); ok {
+		burst, _, _ := strings.Cut(rest, " ")
+		spec.Cap, _ = strconv.ParseInt(burst, 10, 64)
+	}
+	if strings.Contains(options, "lockout ") {
+		spec.Lockout = anyLockout
 	}
 	return spec
 }

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"github.com/headgate/headgate/core/inspect"
+)
+
+type doctorReport struct {
+	Fit      bool      `json:"fit"` // every master answered, and no check failed
+	Findings []finding `json:"findings"`
+}
+
+type finding struct {
+	Node    string          `json:"node,omitempty"`
+	Check   string          `json:"check"`
+	Verdict inspect.Verdict `json:"verdict"`
+	Detail  string          `json:"detail"`
+	Fix     string          `json:"fix,omitempty"`
+}
+
+func doctor(ctx context.Context, con console, opts *options) error {
+	if len(opts.args) > 0 {
+		return usage("doctor takes no arguments")
+	}
+	inspector, disconnect, err := connect(ctx, con, opts)
+	if err != nil {
+		return err
+	}
+	defer disconnect()
+	findings, unanswered := inspector.Diagnose(ctx)
+	if len(findings) == 0 {
+		return unanswered
+	}
+	r := doctorReport{Fit: unanswered == nil}
+	for _, f := range findings {
+		r.Findings = append(r.Findings, finding{printable(f.Node), f.Check, f.Verdict, printable(f.Detail), printable(f.Fix)})
+		r.Fit = r.Fit && f.Verdict != inspect.Failed
+	}
+	if err := con.verdict(opts, r, r.Fit); unanswered == nil {
+		return err
+	}
+	return unanswered
+}
+
+func (r doctorReport) lines() []string {
+	var rows [][]string
+	for _, f := range r.Findings {
+		rows = append(rows, []string{f.Node, string(f.Verdict), f.Check, f.Detail})
+		if f.Fix != "" {
+			rows = append(rows, []string{"", "", "", "fix: " + f.Fix})
+		}
+	}
+	summary := "This Redis is fit for Headgate."
+	if !r.Fit {
+		summary = "This Redis is not fit for Headgate."
+	} else if slices.ContainsFunc(r.Findings, func(f finding) bool { return f.Fix != "" }) {
+		summary = "Headgate works on this Redis, but see the fixes above."
+	}
+	return append(columns("", rows), "", summary)
+}

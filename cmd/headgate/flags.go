@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// options are the flags of every command, and the arguments.
+type options struct {
+	args []string
+	json bool
+
+	redis, prefix            string
+	rules, rule, limit, plan string
+
+	apiKey bool
+	key    string
+
+	rows     int
+	watch    bool
+	interval time.Duration
+}
+
+// command is a subcommand. The zero command stands for the program.
+type command struct {
+	name, synopsis, summary, about, examples string
+	flags                                    []string
+	run                                      func(context.Context, console, *options) error
+}
+
+// define returns all flags. In a usage text, the word in backquotes names the value.
+func (o *options) define() *flag.FlagSet {
+	set := flag.NewFlagSet("headgate", flag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	set.BoolVar(&o.json, "json", false, "write JSON")
+	set.StringVar(&o.redis, "redis", "", "the `URL` of Redis (default: $REDIS_URL)")
+	set.StringVar(&o.prefix, "prefix", "hg:", "the `TEXT` of the service's Config.Prefix (default: hg:)")
+	set.StringVar(&o.rules, "rules", "", "take the limits from this rules `FILE`")
+	set.StringVar(&o.rule, "rule", "", "only the rule of this `NAME`")
+	set.StringVar(&o.limit, "limit", "", "the `LIMIT` of --rule, if it is in code, such as '5/15m sliding log'")
+	set.StringVar(&o.plan, "plan", "", "judge by the limits of this `PLAN` in the rules file")
+	set.BoolVar(&o.apiKey, "api-key", false, "read the caller's API key from standard input")
+	set.StringVar(&o.key, "key", "", "name the caller by exactly this `KEY`, as top prints it")
+	set.IntVar(&o.rows, "n", 10, "list `N` of the heaviest callers per rule, and N throttled ones (default: 10)")
+	set.BoolVar(&o.watch, "watch", false, "scan again and again, until Ctrl-C")
+	set.DurationVar(&o.interval, "interval", 2*time.Second, "the `PAUSE` between scans under --watch (default: 2s)")
+	return set
+}
+
+var (
+	plainWord = regexp.MustCompile(`^[a-z]{1,12}$`)
+	redisURL  = regexp.MustCompile(`(?i)^(rediss?|unix)://`)
+)
+
+// parse reads a command line, whose flags may stand anywhere before a "--". Its errors quote no argument that may be a secret.
+func parse(args []string) (cmd command, opts *options, err error) {
+	opts = &options{}
+	set := opts.define()
+	var words []string
+	help := false
+	for len(args) > 0 {
+		err = set.Parse(args)
+		if errors.Is(err, flag.ErrHelp) {
+			help, err = true, nil
+			args = set.Args()
+			continue
+		}
+		rest := set.Args()
+		if err != nil || len(rest) == 0 {
+			break
+		}
+		if taken := len(args) - len(rest); taken > 0 && args[taken-1] == "--" {
+			words = append(words, rest...)
+			break
+		}
+		words, args = append(words, rest[0]), rest[1:]
+	}
+	if len(words) > 0 && words[0] == "help" {
+		help, words = true, words[1:]
+	}
+	if len(words) > 0 {
+		if at := slices.IndexFunc(commands, func(c command) bool { return c.name == words[0] }); at >= 0 {
+			cmd, opts.args = commands[at], words[1:]
+		}
+	}
+	const choice = "check, status, reset, top or doctor"
+	switch {
+	case help:
+		return cmd, opts, flag.ErrHelp
+	case err != nil && strings.Contains(err.Error(), "for -api-key"):
+		return cmd, opts, usage(secretAsArgument)
+	case err != nil:
+		return cmd, opts, exitError{exitUsage, err}
+	case slices.ContainsFunc(words, redisURL.MatchString):
+		return cmd, opts, usage("a Redis URL goes after --redis, or in REDIS_URL")
+	case cmd.run == nil && len(words) > 0 && plainWord.MatchString(words[0]):
+		return cmd, opts, usage("there is no command " + words[0] + ": use " + choice)
+	case cmd.run == nil:
+		return cmd, opts, usage("name a command: " + choice)
+	}
+	set.Visit(func(f *flag.Flag) {
+		switch {
+		case !slices.Contains(cmd.flags, f.Name):
+			err = usage(cmd.name + " takes no " + dashed(f.Name))
+		case f.Value.String() == "": // an unset shell variable must not widen a reset, or pick another Redis
+			err = usage(dashed(f.Name) + " is empty")
+		}
+	})
+	return cmd, opts, err
+}
+
+func dashed(name string) string {
+	if len(name) == 1 {
+		return "-" + name
+	}
+	return "--" + name
+}

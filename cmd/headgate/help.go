@@ -1,0 +1,98 @@
+package main
+
+import (
+	"flag"
+	"io"
+	"slices"
+	"strings"
+)
+
+var callerFlags = []string{"api-key", "key", "rule", "rules", "plan", "limit", "redis", "prefix", "json"}
+
+const (
+	aboutCallers = `CALLER is a user ID, an IP address, or an API key's digest (sha256:...). An API key
+itself is never an argument: pass --api-key, and it is read from standard input.`
+
+	aboutLimits = `Redis holds what is used, but not the limits. To see those too, pass --rules, or
+--rule and --limit.`
+
+	aboutRedis = `Redis URLs:
+  redis://user:password@host:6379/0     rediss:// for TLS; a Cluster is found out
+  redis://host1:6379?addr=host2:6379    several nodes of a Cluster
+  unix:///run/redis.sock
+  redis://sentinel:26379?master_name=NAME&password=PASSWORD`
+
+	aboutExits = `Exit codes: 0 fine, 1 the thing checked is bad or nothing matched, 2 wrong usage,
+3 Redis failed or is unreachable, 130 interrupted.`
+)
+
+var commands = []command{{
+	name: "check", synopsis: "FILE", run: check, flags: []string{"json"},
+	summary: "validate a rules file, and say what each rule allows",
+	about:   "It needs no Redis. Each mistake is given with its line.",
+	examples: `headgate check limits.yaml
+headgate check limits.yaml --json`,
+}, {
+	name: "status", synopsis: "CALLER", run: status, flags: callerFlags,
+	summary: "show what one caller has used",
+	about:   aboutCallers + "\n\n" + aboutLimits,
+	examples: `headgate status 203.0.113.7
+headgate status alice --rules limits.yaml --plan pro
+headgate status alice --rule login --limit '5/15m sliding log'
+headgate status --api-key < key.txt`,
+}, {
+	name: "reset", synopsis: "CALLER", run: reset, flags: callerFlags,
+	summary: "clear one caller's usage, and lift their lockouts",
+	about:   aboutCallers + "\n\nWithout --rule it clears every counter of the caller, a month's quota too.",
+	examples: `headgate reset 203.0.113.7 --rule login
+headgate reset alice
+headgate reset --api-key --rule monthly < key.txt
+headgate reset --key 'alice|203.0.113.7'`,
+}, {
+	name: "top", run: top, flags: []string{"n", "watch", "interval", "rule", "rules", "plan", "limit", "redis", "prefix", "json"},
+	summary: "list each rule's heaviest callers, and those who are throttled",
+	about:   "It scans in small steps, so Redis keeps serving.\n\n" + aboutLimits,
+	examples: `headgate top
+headgate top --rules limits.yaml --watch
+headgate top --rule api --limit 100/minute -n 25 --json`,
+}, {
+	name: "doctor", run: doctor, flags: []string{"redis", "prefix", "json"},
+	summary: "check a Redis for what Headgate needs",
+	about: `It checks scripts, ACL rights, writes, eviction and the round trip on each master, with
+two counters that it removes again. Connect as the service's own user. Warnings exit 0.`,
+	examples: `headgate doctor --redis redis://redis.internal:6379
+headgate doctor --prefix shop: --json`,
+}}
+
+func (c command) help(w io.Writer) {
+	var rows [][]string
+	if c.run == nil {
+		for _, c := range commands {
+			rows = append(rows, []string{c.name + " " + c.synopsis, c.summary})
+		}
+		say(w, strings.Join([]string{
+			"headgate operates the rate limits that Headgate keeps in Redis.",
+			"Usage: headgate COMMAND [flags]",
+			strings.Join(columns("  ", rows), "\n"),
+			"Examples:\n  export REDIS_URL=redis://redis.internal:6379\n  headgate top\n  headgate reset 203.0.113.7 --rule login\n  headgate status --help",
+			aboutRedis, aboutExits,
+		}, "\n\n"))
+		return
+	}
+	set := new(options).define()
+	for _, name := range c.flags {
+		value, text := flag.UnquoteUsage(set.Lookup(name))
+		rows = append(rows, []string{dashed(name) + " " + value, text})
+	}
+	parts := []string{
+		"headgate " + c.name + ": " + c.summary,
+		"Usage: headgate " + strings.TrimSpace(c.name+" "+c.synopsis) + " [flags]",
+		c.about,
+		"Flags:\n" + strings.Join(columns("  ", rows), "\n"),
+		"Examples:\n  " + strings.ReplaceAll(c.examples, "\n", "\n  "),
+	}
+	if slices.Contains(c.flags, "redis") {
+		parts = append(parts, aboutRedis)
+	}
+	say(w, strings.Join(append(parts, aboutExits), "\n\n"))
+}

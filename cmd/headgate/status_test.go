@@ -1,0 +1,103 @@
+package main
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/keyfunc"
+	"github.com/headgate/headgate/rulesfile"
+)
+
+const peer = "192.0.2.1:1"
+
+func TestAddressFindsItsGroupAndItsUnknownCallers(t *testing.T) {
+	s, _ := standalone(t)
+	s.request(login, 1, "[2001:db8:1:2::5]:1", "")
+	s.request(perUser, 3, "[2001:db8:1:2::6]:1", "")
+	s.request(login, 1, "[2001:db8:1:3::5]:1", "")
+	s.request(login, 1, "11.2.3.4:1", "")
+	assert.Equal(t, []string{"login 2001:db8:1:2::/64 1 used", "user ~2001:db8:1:2::/64 3 used"}, s.status("2001:DB8:1:2::99"))
+	s.run(exitBad, "status", "1.2.3.4")
+}
+
+func TestResetTouchesOneCallerAndOneRule(t *testing.T) {
+	_, server := standalone(t)
+	s, other := newService(t, server.Client(), "redis://"+server.Addr, "a*[b]"), newService(t, server.Client(), "redis://"+server.Addr, "axb")
+	long := strings.Repeat("x", 200)
+	ids := []string{"*", "a?", "[a]", `\`, "~192.0.2.1", "-a", "{a}", long, long + "y", "a"}
+	for _, id := range ids {
+		s.request(perUser, 1, peer, id)
+		other.request(perUser, 1, peer, id)
+	}
+	s.request(perUser, 1, peer, "")
+	s.request(login, 1, peer, "")
+	for _, id := range ids {
+		assert.Contains(t, s.run(exitOK, "--prefix", "a*[b]", "reset", "--", id), "Cleared 1 counter of ")
+	}
+	s.run(exitOK, "reset", "192.0.2.1", "--prefix", "a*[b]", "--rule", "login")
+	assert.Equal(t, []string{"user ~192.0.2.1 1 used"}, s.status("192.0.2.1", "--prefix", "a*[b]"))
+	assert.EqualValues(t, len(ids), decoded[topReport](other, exitOK, "top", "--prefix", "axb").Rules[0].Callers)
+}
+
+func TestAPIKeyComesFromStandardInput(t *testing.T) {
+	s, _ := standalone(t)
+	s.request(monthly, 4, peer, "sk-secret")
+	for _, stdin := range []string{"sk-secret", "Bearer sk-secret\r\n"} {
+		r := headgate(t, s.url, stdin, "status", "--api-key")
+		assert.Contains(t, r.stdout, "4 used")
+		assert.NotContains(t, r.stdout+r.stderr, "sk-secret")
+	}
+	assert.Len(t, s.status(keyfunc.Digest("sk-secret")), 1)
+	assert.NotContains(t, s.run(exitBad, "status", "sk-secret"), "sk-secret")
+	assert.Equal(t, exitOK, headgate(t, s.url, "sk-secret\n", "reset", "--api-key").code)
+	s.run(exitBad, "status", keyfunc.Digest("sk-secret"))
+}
+
+func TestLimitFlagNeedsNoScanAndSeesALockoutThatItOmits(t *testing.T) {
+	s, server := standalone(t)
+	s.request(login, 2, peer, "")
+	require.NoError(t, server.Client().Do(t.Context(), "acl", "setuser", "default", "-scan").Err())
+	assert.Contains(t, headgate(t, s.url, "", "status", "192.0.2.1").stderr, "+scan")
+
+	assert.Contains(t, s.run(exitBad, "status", "192.0.2.1", "--rule", "login", "--limit", "2/minute"), "own algorithm")
+	r := decoded[callerReport](s, exitOK, "reset", "192.0.2.1", "--rule", "login", "--limit", "2/minute sliding log")
+	assert.Equal(t, []string{"login 192.0.2.1 2 of 2"}, usages(r.Counters))
+	assert.True(t, r.Cleared && r.Counters[0].LockedOut)
+	assert.InDelta(t, 3600, r.Counters[0].RetryIn, 30)
+	assert.Equal(t, http.StatusOK, s.request(login, 1, peer, ""))
+}
+
+func TestRulesFileGivesKeysAndLimits(t *testing.T) {
+	s, _ := standalone(t)
+	path := writeFile(t, `rules:
+  site: {key: ip /40, limit: 5/hour, deny: {ips: [198.51.100.0/24]}}
+  all: {key: global, limit: 1/hour, shadow: true}
+  user:
+    key: header User
+    limit: 10/hour
+    plans: {pro: 20/hour}
+    overrides: {vip: 30/hour}
+`)
+	file, err := rulesfile.Open(path, rulesfile.Config{Plan: func(keyfunc.Request) (string, error) { return "pro", nil }})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, file.Close()) }()
+	s.request(file.Rule("site"), 2, "[2001:db8:1:2::5]:1", "")
+	s.request(file.Rule("all"), 1, peer, "")
+	s.request(file.Rule("user"), 12, peer, "alice")
+	s.request(file.Rule("user"), 1, peer, "vip")
+
+	assert.Equal(t, []string{"site 2001:db8::/40 2 of 5"}, s.status("2001:db8:2::1", "--rules", path))
+	assert.Equal(t, []string{"user vip 1 of 30"}, s.status("vip", "--rules", path))
+	assert.Equal(t, []string{"user alice 12 of 20"}, s.status("alice", "--rules", path, "--plan", "pro"))
+	assert.Equal(t, []string{"user alice 12 used"}, s.status("alice", "--rules", path), "her plan is unknown")
+	assert.Contains(t, s.run(exitBad, "reset", "198.51.100.9", "--rules", path), "deny list of site")
+	s.run(exitUsage, "status", "alice", "--rules", path, "--plan", "por")
+	s.run(exitUsage, "status", "alice", "--rules", path, "--rule", "usr")
+
+	assert.Contains(t, s.run(exitOK, "reset", "alice", "--rules", path), "Cleared 1 counter ")
+	assert.Contains(t, s.run(exitOK, "status", "global", "--rules", path), "would be throttled", "alice's reset left it alone")
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+)
+
+const (
+	clearLine = "\r\x1b[K"
+	// The live view has the alternate screen, without a cursor or wrapped lines.
+	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l"
+	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
+)
+
+// terminal returns w's descriptor, if it is a terminal.
+func terminal(w io.Writer) (fd int, ok bool) {
+	file, ok := w.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+// draw replaces the screen with as many of lines as fit, and leaves the cursor on a free row for progress.
+func draw(w io.Writer, fd int, lines []string) {
+	if _, height, err := term.GetSize(fd); err == nil && height > 2 && len(lines) >= height {
+		lines = append(lines[:height-2:height-2], "... more below: narrow it with --rule or -n")
+	}
+	_, _ = io.WriteString(w, "\x1b[H"+clearLine+strings.Join(lines, "\n"+clearLine)+"\n\x1b[J")
+}
+
+// progress returns a function that reports on a scan, and one that ends the report. A quick scan has none.
+func progress(w io.Writer) (step func(keys int64), done func()) {
+	_, live := terminal(w)
+	every := 2 * time.Second
+	if live {
+		every = 200 * time.Millisecond
+	}
+	last, shown := time.Now(), false
+	step = func(keys int64) {
+		if time.Since(last) < every {
+			return
+		}
+		last, shown = time.Now(), true
+		if line := "scanning: about " + grouped(keys) + " keys so far"; live {
+			_, _ = io.WriteString(w, clearLine+line)
+		} else {
+			say(w, line)
+		}
+	}
+	return step, func() {
+		if live && shown {
+			_, _ = io.WriteString(w, clearLine)
+		}
+	}
+}
+
+// readSecret reads standard input: on a terminal, one line without echo.
+func (con console) readSecret(ctx context.Context) (string, error) {
+	const longest = 1 << 20 // net/http's bound on headers
+	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(con.stdin, longest)) }
+	if file, ok := con.stdin.(*os.File); ok {
+		if state, err := term.GetState(int(file.Fd())); err == nil {
+			_, _ = io.WriteString(con.stderr, "API key (not shown): ")
+			read = func() ([]byte, error) { return term.ReadPassword(int(file.Fd())) }
+			defer func() {
+				_ = term.Restore(int(file.Fd()), state) // Ctrl-C would leave echo off
+				say(con.stderr, "")
+			}()
+		}
+	}
+	var secret []byte
+	result := make(chan error, 1)
+	go func() {
+		var err error
+		secret, err = read()
+		result <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case err := <-result:
+		if err != nil {
+			return "", exitError{exitUsage, fmt.Errorf("cannot read the API key: %w", err)}
+		}
+		return strings.TrimSpace(string(secret)), nil
+	}
+}

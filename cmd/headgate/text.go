@@ -1,0 +1,109 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// printable returns s, or a quoted ASCII spelling if it holds anything that a terminal would act on or hide.
+func printable(s string) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return s
+	}
+	return strconv.QuoteToASCII(s)
+}
+
+// spell is printable for a key or a name. Different ones never read the same, and unspell gives each back.
+func spell(s string) string {
+	if s == "" || strings.ContainsAny(s, `" `) {
+		return strconv.QuoteToASCII(s)
+	}
+	return printable(s)
+}
+
+func unspell(s string) string {
+	if plain, err := strconv.Unquote(s); err == nil && s[0] == '"' {
+		return plain
+	}
+	return s
+}
+
+var passwords = regexp.MustCompile(`(://).*(@)|(password=)\S*`)
+
+// redact hides the password of a URL that was given in the wrong place.
+func redact(message string) string { return passwords.ReplaceAllString(message, "$1$3***$2") }
+
+// grouped writes a count with commas.
+func grouped(n int64) string {
+	s := strconv.FormatInt(n, 10)
+	for i := len(s) - 3; i > 0; i -= 3 {
+		s = s[:i] + "," + s[i:]
+	}
+	return s
+}
+
+func counted(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return grouped(n) + " " + noun
+}
+
+func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+
+// wait writes a number of seconds in its two largest units.
+func wait(seconds int64) string {
+	const minute, hour, day = 60, 3600, 86_400
+	two := func(large int64, largeUnit string, small int64, smallUnit string) string {
+		if small == 0 {
+			return fmt.Sprintf("%d%s", large, largeUnit)
+		}
+		return fmt.Sprintf("%d%s%d%s", large, largeUnit, small, smallUnit)
+	}
+	switch {
+	case seconds >= day:
+		return two(seconds/day, "d", seconds%day/hour, "h")
+	case seconds >= hour:
+		return two(seconds/hour, "h", seconds%hour/minute, "m")
+	case seconds >= minute:
+		return two(seconds/minute, "m", seconds%minute, "s")
+	default:
+		return fmt.Sprintf("%ds", seconds)
+	}
+}
+
+// bar draws used out of whole. Only nothing is empty, and only all is full.
+func bar(used, whole int64) string {
+	const width = 16
+	filled := width
+	if used < whole {
+		filled = min(max(int(float64(used)/float64(whole)*width), int(min(used, 1))), width-1)
+	} else if used == 0 {
+		filled = 0
+	}
+	return strings.Repeat("█", filled) + strings.Repeat("░", width-filled)
+}
+
+// columns aligns rows of as many cells, and leaves out a column that is empty.
+func columns(indent string, rows [][]string) (lines []string) {
+	widths := map[int]int{}
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	for _, row := range rows {
+		line := indent
+		for i, cell := range row {
+			if widths[i] > 0 {
+				line += fmt.Sprintf("%-*s  ", widths[i], cell)
+			}
+		}
+		lines = append(lines, strings.TrimRight(line, " "))
+	}
+	return lines
+}
