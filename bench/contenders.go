@@ -47,21 +47,24 @@ func outcome(admitted bool, err error) error {
 
 func headgate(name string, algorithm func(int64, time.Duration) core.Limit) contender {
 	open := func(sc *scope, rdb redis.UniversalClient, n int64) (decider, error) {
-		l, err := core.New(core.Config{Redis: rdb})
-		if err != nil {
-			return nil, err
-		}
-		sc.closeLater(l)
-		limit := algorithm(n, period)
-		return func(ctx context.Context, key string) error {
-			d, err := l.Allow(ctx, core.Check{Name: "ip", Key: key, Limit: limit})
-			if err != nil {
-				return err
-			}
-			return outcome(d.Allowed, d.StoreErr)
-		}, nil
+		return openHeadgate(sc, core.Config{Redis: rdb}, algorithm(n, period))
 	}
 	return contender{name: "headgate/" + name, open: open}
+}
+
+func openHeadgate(sc *scope, config core.Config, limit core.Limit) (decider, error) {
+	l, err := core.New(config)
+	if err != nil {
+		return nil, err
+	}
+	sc.closeLater(l)
+	return func(ctx context.Context, key string) error {
+		d, err := l.Allow(ctx, core.Check{Name: "ip", Key: key, Limit: limit})
+		if err != nil {
+			return err
+		}
+		return outcome(d.Allowed, d.StoreErr)
+	}, nil
 }
 
 func openUlule(_ *scope, rdb redis.UniversalClient, n int64) (decider, error) {

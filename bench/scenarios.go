@@ -49,6 +49,11 @@ var scenarios = []scenario{
 		target: speedUp(2.5),
 	},
 	{
+		name: "metrics", callers: 256, keys: 10_000, limit: 100_000,
+		distribution: uniform, topology: standalone, contenders: metered(),
+		target: speedUp(0.9),
+	},
+	{
 		name: "in-process", callers: 1, keys: 500_000, limit: 10_000,
 		distribution: uniform, topology: inProcess, contenders: headgates,
 		target: both(noAllocation, bytesPerKey(128)),
