@@ -29,8 +29,14 @@ func terminal(w io.Writer) (fd int, ok bool) {
 
 // draw replaces the screen with as many of lines as fit, and leaves the cursor on a free row for progress.
 func draw(w io.Writer, fd int, lines []string) {
-	if _, height, err := term.GetSize(fd); err == nil && height > 2 && len(lines) >= height {
-		lines = append(lines[:height-2:height-2], "... more below: narrow it with --rule or -n")
+	width, height, _ := term.GetSize(fd) // zero if unknown
+	if height > 2 && len(lines) >= height {
+		lines = append(lines[:height-2], "… more below: narrow it with --rule or -n")
+	}
+	for i, line := range lines {
+		if runes := []rune(line); width > 0 && len(runes) > width {
+			lines[i] = string(runes[:width-1]) + "…" // a cut key must not pass for a whole one
+		}
 	}
 	_, _ = io.WriteString(w, "\x1b[H"+clearLine+strings.Join(lines, "\n"+clearLine)+"\n\x1b[J")
 }
