@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"fmt"
-	"net/http"
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/internal/httpview"
@@ -25,18 +24,23 @@ type Result struct {
 }
 
 // From returns the Result of the request that ctx belongs to, or nil if no rule has applied to it.
-// Pass the request's context: in Gin the *gin.Context will do, and in Fiber it is c.UserContext().
+// Pass the request's context: in Gin and Fiber v3 c itself will do, and in Fiber v2 it is c.UserContext().
 func From(ctx context.Context) *Result {
 	if ctx == nil {
 		return nil
 	}
-	result, ok := ctx.Value(resultKey{}).(*Result)
-	if !ok && httpview.RequestKey != nil {
-		if r, _ := ctx.Value(httpview.RequestKey).(*http.Request); r != nil {
-			result, _ = r.Context().Value(resultKey{}).(*Result)
+	if result, ok := ctx.Value(resultKey{}).(*Result); ok {
+		return result
+	}
+	// Gin's and Fiber v3's own contexts hide the request's. Gin keeps the request under a key of its own, and
+	// the Fiber adapter keeps its exchange under the context itself.
+	for _, key := range [...]any{httpview.RequestKey, ctx} {
+		if request, ok := ctx.Value(key).(interface{ Context() context.Context }); ok {
+			result, _ := request.Context().Value(resultKey{}).(*Result)
+			return result
 		}
 	}
-	return result
+	return nil
 }
 
 // Decision returns the decision of the tightest limit so far, or the refusal. It reports false if there is none.

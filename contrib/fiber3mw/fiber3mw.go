@@ -1,7 +1,5 @@
 // Package fiber3mw is Headgate's middleware for Fiber v3.
 //
-// In a handler, pass c.Context() to [gate.From]. The fiber.Ctx itself does not carry the result.
-//
 // Fiber's timeout middleware answers while the handler runs on. A rule's CountIf sees the timeout's status.
 // Middleware that comes before the timeout settles the request, and frees its in-flight slots, at that answer.
 // To hold a slot until the handler returns, put the middleware after the timeout.

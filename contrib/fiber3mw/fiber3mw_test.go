@@ -51,7 +51,7 @@ func build(config fiber.Config, app adaptertest.App) *fiber.App {
 		return c.Next()
 	}
 	handler := func(c fiber.Ctx) error {
-		a := app.Handler(c.Context(), c.Query("do"))
+		a := app.Handler(c, c.Query("do"))
 		return fasttest.Serve(c.RequestCtx(), a, fiber.NewError(a.Status))
 	}
 

@@ -24,7 +24,7 @@ func TestBatchEqualsItsCallsInTurn(t *testing.T) {
 	w, rng := newWorker(s.root), rand.New(rand.NewPCG(1, 2))
 
 	for range 150 {
-		now += rng.Int64N([]int64{algo.Second / 2, 40 * algo.Second}[rng.IntN(2)])
+		now += rng.Int64N([]int64{2 * algo.Second, 40 * algo.Second}[rng.IntN(2)])
 		b := newBatch(s.elapsed(), time.Minute)
 		var want []algo.Op
 		for b.work < maxWork-10 {

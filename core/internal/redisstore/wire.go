@@ -78,7 +78,7 @@ func (c *call) encode(h header) []byte {
 }
 
 // tick is how long a busy lane goes without renewing a key's TTL.
-func tick(op *algo.Op) int64 { return min(op.Period/8, algo.Second) }
+func tick(op *algo.Op) int64 { return min(op.Period/8, 10*algo.Second) }
 
 // ttl is how long a key lives after a write, in microseconds, debt and lockouts aside.
 func ttl(op *algo.Op, periodLeft int64) int64 {
