@@ -31,6 +31,8 @@ type Limit struct {
 	problem   string
 }
 
+func init() { algo.SpecOf = func(limit fmt.Stringer) algo.Spec { return limit.(Limit).spec } }
+
 // TokenBucket allows n per period, refilled smoothly, and up to n at once
 // unless [Limit.WithBurst] says otherwise.
 func TokenBucket(n int64, per time.Duration) Limit { return newLimit(algo.Bucket, n, per) }

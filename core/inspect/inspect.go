@@ -69,7 +69,6 @@ func (in *Inspector) Scan(ctx context.Context, q Query, visit func(Counter)) err
 	var total int64
 	var ops []algo.Op
 	var limits []core.Limit
-	known := specs{}
 	return in.store.Scan(ctx, q.Name, q.Keys, func(found []redisstore.Stored, looked int) error {
 		ops, limits = ops[:0], limits[:0]
 		for i := range found {
@@ -77,7 +76,7 @@ func (in *Inspector) Scan(ctx context.Context, q Query, visit func(Counter)) err
 			if q.Limits != nil {
 				candidates = q.Limits(found[i].Name, found[i].Key)
 			}
-			limit, spec := known.pick(&found[i], candidates)
+			limit, spec := pick(&found[i], candidates)
 			ops, limits = append(ops, algo.Op{Spec: spec, Cost: 1}), append(limits, limit)
 		}
 		if err := in.store.Each(ctx, algo.Peek, found, ops); err != nil {

@@ -1,9 +1,6 @@
 package inspect
 
 import (
-	"strconv"
-	"strings"
-
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/core/internal/algo"
 	"github.com/headgate/headgate/core/internal/redisstore"
@@ -21,43 +18,18 @@ func unknownLimit(c *redisstore.Stored) algo.Spec {
 	return algo.Spec{Kind: c.Kind, Period: c.Period, Cap: algo.MaxCount, Lockout: anyLockout, Calendar: anyCalendar}
 }
 
-// specOf returns what a Peek needs of a limit, from the words that core promises to read back.
-// Its Kind is 0 if the limit counts nothing.
+// specOf returns the spec to Peek under. Its Kind is 0 if the limit counts nothing.
 func specOf(limit core.Limit) algo.Spec {
-	if limit == core.Unlimited() || limit.Validate() != nil {
-		return algo.Spec{}
-	}
-	n, per := limit.Rate()
-	spec := algo.Spec{Kind: algo.Sliding, N: n, Cap: n, Period: per.Microseconds(), Calendar: anyCalendar}
-	_, options, _ := strings.Cut(limit.String(), " ")
-	for kind := algo.Bucket; kind <= algo.InFlight; kind++ {
-		if strings.HasPrefix(options, algorithms[kind]) {
-			spec.Kind = kind
-		}
-	}
-	if _, rest, ok := strings.Cut(options, " burst "); ok {
-		burst, _, _ := strings.Cut(rest, " ")
-		spec.Cap, _ = strconv.ParseInt(burst, 10, 64)
-	}
-	if strings.Contains(options, "lockout ") {
-		spec.Lockout = anyLockout
-	}
+	spec := algo.SpecOf(limit)
+	spec.Calendar = anyCalendar
 	return spec
 }
 
-// specs remembers specOf, for the length of a scan.
-type specs map[core.Limit]algo.Spec
-
 // pick returns the one candidate that c can be the counter of, if there is exactly one.
-func (s specs) pick(c *redisstore.Stored, candidates []core.Limit) (picked core.Limit, spec algo.Spec) {
+func pick(c *redisstore.Stored, candidates []core.Limit) (picked core.Limit, spec algo.Spec) {
 	spec = unknownLimit(c)
 	for _, limit := range candidates {
-		own, ok := s[limit]
-		if !ok {
-			own = specOf(limit)
-			s[limit] = own
-		}
-		switch {
+		switch own := specOf(limit); {
 		case own.Kind != c.Kind || own.Period != c.Period:
 		case picked == core.Limit{}:
 			picked, spec = limit, own

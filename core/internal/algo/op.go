@@ -4,7 +4,10 @@
 // integers, so the Lua twin of Advance, Charge and Settle can match it exactly.
 package algo
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // Bounds that keep every stored number exact in a Lua double.
 const (
@@ -57,6 +60,9 @@ type Spec struct {
 	Lockout  int64
 	Calendar Calendar
 }
+
+// SpecOf returns the Spec inside a core.Limit. Package core sets it, for core/inspect.
+var SpecOf func(limit fmt.Stringer) Spec
 
 // State is a counter. The zero State is an unused one.
 //
