@@ -43,7 +43,7 @@ headgate status --api-key < key.txt`,
 }, {
 	name: "reset", synopsis: "CALLER", run: reset, flags: callerFlags,
 	summary: "clear one caller's usage, and lift their lockouts",
-	about:   aboutCallers + "\n\nWithout --rule it clears every counter of the caller, a month's quota too.",
+	about:   aboutCallers + "\n\nWithout --rule it clears all of the caller's counters but quotas.",
 	examples: `headgate reset 203.0.113.7 --rule login
 headgate reset alice
 headgate reset --api-key --rule monthly < key.txt

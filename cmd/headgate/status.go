@@ -45,6 +45,19 @@ func onCaller(ctx context.Context, con console, opts *options, clearing bool) er
 		return err
 	}
 
+	if clearing && l.only == "" {
+		// A quota is usage that somebody may pay for, and clearing cannot be undone.
+		all := len(counters)
+		counters = slices.DeleteFunc(counters, func(c inspect.Counter) bool { return c.Algorithm == "quota" })
+		switch {
+		case len(counters) == all:
+		case len(counters) == 0:
+			return usage("this caller uses only quotas: to clear one, name it with --rule")
+		default:
+			who.lists.add("Quotas are kept: to clear one, name it with --rule.")
+		}
+	}
+
 	r := callerReport{Caller: who.label, Notes: who.lists}
 	r.Counters = l.rows(counters, &r.Notes)
 	switch {

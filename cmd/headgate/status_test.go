@@ -43,6 +43,19 @@ func TestResetTouchesOneCallerAndOneRule(t *testing.T) {
 	assert.EqualValues(t, len(ids), decoded[topReport](other, exitOK, "top", "--prefix", "axb").Rules[0].Callers)
 }
 
+func TestResetKeepsAQuotaUnlessItIsNamed(t *testing.T) {
+	s, _ := standalone(t)
+	s.request(login, 1, peer, "")
+	s.request(monthly, 4, peer, "")
+	assert.Contains(t, s.run(exitOK, "reset", "192.0.2.1"), "Quotas are kept")
+	r := headgate(t, s.url, "", "reset", "192.0.2.1")
+	assert.Equal(t, exitUsage, r.code)
+	assert.Contains(t, r.stderr, "--rule")
+	assert.Equal(t, []string{"monthly ~192.0.2.1 4 used"}, s.status("192.0.2.1"))
+	s.run(exitOK, "reset", "192.0.2.1", "--rule", "monthly")
+	s.run(exitBad, "status", "192.0.2.1")
+}
+
 func TestAPIKeyComesFromStandardInput(t *testing.T) {
 	s, _ := standalone(t)
 	s.request(monthly, 4, peer, "sk-secret")
@@ -53,7 +66,7 @@ func TestAPIKeyComesFromStandardInput(t *testing.T) {
 	}
 	assert.Len(t, s.status(keyfunc.Digest("sk-secret")), 1)
 	assert.NotContains(t, s.run(exitBad, "status", "sk-secret"), "sk-secret")
-	assert.Equal(t, exitOK, headgate(t, s.url, "sk-secret\n", "reset", "--api-key").code)
+	assert.Equal(t, exitOK, headgate(t, s.url, "sk-secret\n", "reset", "--api-key", "--rule", "monthly").code)
 	s.run(exitBad, "status", keyfunc.Digest("sk-secret"))
 }
 
