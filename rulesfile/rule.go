@@ -42,9 +42,6 @@ func (r *Rule) Name() string { return r.name }
 // Plans returns the names of the rule's plans, in the file's order.
 func (r *Rule) Plans() []string { return append([]string(nil), r.plans.order...) }
 
-// Secret reports whether the rule's callers may be named by an API key, which a tool must not print.
-func (r *Rule) Secret() bool { return r.key.secret }
-
 // Check returns a caller's counter, for Peek and Reset. Name the caller as an operator knows them: a user ID, an
 // IP address, an API key or its digest, or for a joined key its parts with "|" between them.
 //
