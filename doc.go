@@ -8,4 +8,6 @@
 //   - [github.com/headgate/headgate/gate] holds the rules, and turns a decision into a response.
 //   - [github.com/headgate/headgate/keyfunc] says who is calling.
 //   - [github.com/headgate/headgate/core] counts, in Redis or in the process. It also works without HTTP.
+//
+// [github.com/headgate/headgate/rulesfile] takes rules from a file that can change while a service runs.
 package headgate
