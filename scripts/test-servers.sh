@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests of core/ on each supported server. Arguments go to go test.
+# Runs the tests of core/ and cmd/ on each supported server. Arguments go to go test.
 source "$(dirname "$0")/lib.sh"
 
 servers=(redis-server=6.2 redis-server=7.0 redis-server=8.8 valkey-server=9.1)
@@ -22,7 +22,7 @@ for server in "${servers[@]}"; do
 		continue
 	fi
 	need_server
-	go test -race -count=1 ./core/... "$@" || failed+=" $server"
+	go test -race -count=1 ./core/... ./cmd/... "$@" || failed+=" $server"
 done
 [[ -z $failed ]] || die "failed on$failed"
 say "Passed on ${servers[*]}."
