@@ -1,14 +1,18 @@
 # ARGS goes to the command behind a target: make test ARGS='-run Exact'.
 
-.PHONY: test test-servers soak lint demo bench
+.PHONY: test test-servers test-install soak lint demo bench
 
 # Every module, with -race, on real servers. Installs one if there is none.
 test:
 	@scripts/test.sh $(ARGS)
 
-# The tests of core/ on each supported version of Redis and Valkey.
+# The tests of core/ and cmd/ on each supported version of Redis and Valkey.
 test-servers:
 	@scripts/test-servers.sh $(ARGS)
+
+# Builds programs outside the checkout, from a clone, a git URL and module zips.
+test-install:
+	@scripts/test-install.sh
 
 # Two minutes of random faults under load, then failovers. ARGS='-seed 7 -soak 30s'.
 soak:
@@ -22,6 +26,6 @@ lint:
 demo:
 	@go run ./examples/demo
 
-# Headgate beside its rivals. ARGS=-h lists the flags.
+# Headgate beside its rivals; redraws docs/bench.svg. ARGS=-all adds the sweep, and -h lists the flags.
 bench:
 	@scripts/bench.sh $(ARGS)

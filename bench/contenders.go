@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-redis/redis_rate/v10"
 	"github.com/redis/go-redis/v9"
+	"github.com/sethvargo/go-limiter/memorystore"
 	"github.com/ulule/limiter/v3"
 	ululeredis "github.com/ulule/limiter/v3/drivers/store/redis"
 
@@ -14,29 +15,42 @@ import (
 )
 
 // A contender is one limiter, set up as its own documentation has it.
+// It has either open or build.
 type contender struct {
 	name  string
-	rival bool
-	// open allows each key limit requests a period. rdb is nil in process.
-	open func(sc *scope, rdb redis.UniversalClient, limit int64) (decider, error)
+	role  role
+	alone bool // It has one caller, however many the scenario has.
+	open  func(setup) decider
+	build func(setup) app
+}
+
+// A role says what a contender's figures are for.
+type role int
+
+const (
+	judged    role = iota // Headgate, held to the target
+	rival                 // what the target is measured against
+	baseline              // the same work with no limiter
+	reference             // shown, and no part of any verdict
+)
+
+func (c contender) as(r role) contender {
+	c.role = r
+	return c
+}
+
+// A setup is what a contender gets for one run.
+type setup struct {
+	*scope
+	rdb   redis.UniversalClient // nil in process
+	limit int64                 // each key's allowance for a period
+	keys  []string
 }
 
 // A decider makes one decision. It returns nil only if the store admitted it.
 type decider func(ctx context.Context, key string) error
 
 var errRefused = errors.New("refused")
-
-var redisRivals = []contender{
-	{name: "ulule", rival: true, open: openUlule},
-	{name: "ulule/AutoPipeline", rival: true, open: openUlulePipelined},
-	{name: "redis_rate", rival: true, open: openRedisRate},
-}
-
-var headgates = []contender{
-	headgate("TokenBucket", core.TokenBucket),
-	headgate("FixedWindow", core.FixedWindow),
-	headgate("SlidingWindow", core.SlidingWindow),
-}
 
 func outcome(admitted bool, err error) error {
 	if err == nil && !admitted {
@@ -45,57 +59,89 @@ func outcome(admitted bool, err error) error {
 	return err
 }
 
-func headgate(name string, algorithm func(int64, time.Duration) core.Limit) contender {
-	open := func(sc *scope, rdb redis.UniversalClient, n int64) (decider, error) {
-		return openHeadgate(sc, core.Config{Redis: rdb}, algorithm(n, period))
-	}
-	return contender{name: "headgate/" + name, open: open}
+var (
+	ulule          = contender{name: "ulule", role: rival, open: ululeGet(plainUlule)}
+	ululePipelined = contender{name: "ulule/AutoPipeline", role: rival, open: ululeGet(pipelinedUlule)}
+	redisRate      = contender{name: "redis_rate", role: rival, open: openRedisRate}
+	goLimiter      = contender{name: "go-limiter", role: rival, open: openGoLimiter}
+	roundTrip      = contender{name: "lone PING", role: baseline, alone: true, open: openPing}
+
+	tokenBucket   = headgate("TokenBucket", core.TokenBucket)
+	fixedWindow   = headgate("FixedWindow", core.FixedWindow)
+	slidingWindow = headgate("SlidingWindow", core.SlidingWindow)
+	slidingLog    = headgate("SlidingLog", core.SlidingLog)
+	quota         = headgate("Quota", func(n int64, _ time.Duration) core.Limit { return core.Quota(n, core.Month) })
+
+	redisRivals  = []contender{ulule, ululePipelined, redisRate}
+	headgates    = []contender{tokenBucket, fixedWindow, slidingWindow}
+	constantSize = []contender{tokenBucket, fixedWindow, slidingWindow, quota}
+)
+
+type algorithm func(n int64, per time.Duration) core.Limit
+
+func headgate(name string, a algorithm) contender {
+	return headgateVerb(name, a, allow)
 }
 
-func openHeadgate(sc *scope, config core.Config, limit core.Limit) (decider, error) {
+func headgateVerb(name string, a algorithm, v verb) contender {
+	return contender{name: "headgate/" + name, open: func(s setup) decider {
+		return v(s.limiter(core.Config{}), a(s.limit, period))
+	}}
+}
+
+// limiter returns a limiter on the setup's store, closed with its scope.
+func (s setup) limiter(config core.Config) *core.Limiter {
+	config.Redis = s.rdb
 	l, err := core.New(config)
-	if err != nil {
-		return nil, err
-	}
-	sc.closeLater(l)
-	return func(ctx context.Context, key string) error {
-		d, err := l.Allow(ctx, core.Check{Name: "ip", Key: key, Limit: limit})
-		if err != nil {
-			return err
-		}
-		return outcome(d.Allowed, d.StoreErr)
-	}, nil
+	s.check(err)
+	s.closeLater(l)
+	return l
 }
 
-func openUlule(_ *scope, rdb redis.UniversalClient, n int64) (decider, error) {
-	return ululeOn(rdb, n)
+func plainUlule(s setup) *limiter.Limiter { return ululeOn(s, s.rdb) }
+
+func pipelinedUlule(s setup) *limiter.Limiter {
+	pipeliner, err := s.rdb.AutoPipeline() // Closing rdb closes it.
+	s.check(err)
+	return ululeOn(s, pipeliner)
 }
 
-func openUlulePipelined(_ *scope, rdb redis.UniversalClient, n int64) (decider, error) {
-	pipeliner, err := rdb.AutoPipeline() // Closing rdb closes it.
-	if err != nil {
-		return nil, err
-	}
-	return ululeOn(pipeliner, n)
-}
-
-func ululeOn(client ululeredis.Client, n int64) (decider, error) {
+func ululeOn(s setup, client ululeredis.Client) *limiter.Limiter {
 	store, err := ululeredis.NewStore(client)
-	if err != nil {
-		return nil, err
-	}
-	l := limiter.New(store, limiter.Rate{Limit: n, Period: period})
-	return func(ctx context.Context, key string) error {
-		state, err := l.Get(ctx, key)
-		return outcome(!state.Reached, err)
-	}, nil
+	s.check(err)
+	return limiter.New(store, limiter.Rate{Limit: s.limit, Period: period})
 }
 
-func openRedisRate(_ *scope, rdb redis.UniversalClient, n int64) (decider, error) {
-	l := redis_rate.NewLimiter(rdb)
-	limit := redis_rate.Limit{Rate: int(n), Burst: int(n), Period: period}
+func ululeGet(newLimiter func(setup) *limiter.Limiter) func(setup) decider {
+	return func(s setup) decider { return ululeVerb(newLimiter(s).Get) }
+}
+
+func ululeVerb(call func(context.Context, string) (limiter.Context, error)) decider {
+	return func(ctx context.Context, key string) error {
+		state, err := call(ctx, key)
+		return outcome(!state.Reached, err)
+	}
+}
+
+func openRedisRate(s setup) decider {
+	l := redis_rate.NewLimiter(s.rdb)
+	limit := redis_rate.Limit{Rate: int(s.limit), Burst: int(s.limit), Period: period}
 	return func(ctx context.Context, key string) error {
 		result, err := l.Allow(ctx, key, limit)
 		return outcome(err == nil && result.Allowed > 0, err)
-	}, nil
+	}
+}
+
+func openGoLimiter(s setup) decider {
+	store, err := memorystore.New(&memorystore.Config{Tokens: uint64(s.limit), Interval: period})
+	s.check(err)
+	s.Cleanup(func() { s.note(store.Close(context.Background())) })
+	return func(ctx context.Context, key string) error {
+		_, _, _, ok, err := store.Take(ctx, key)
+		return outcome(ok, err)
+	}
+}
+
+func openPing(s setup) decider {
+	return func(ctx context.Context, _ string) error { return s.rdb.Ping(ctx).Err() }
 }

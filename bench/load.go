@@ -8,11 +8,12 @@ import (
 )
 
 // A load is callers that each ask again as soon as they have an answer. They
-// write to nothing shared, so a call costs the harness one reading of the clock.
+// write to nothing shared, so the harness costs little but its readings of the clock.
 type load struct {
 	decide  decider
 	keys    []string
 	callers []*caller
+	stride  int // calls between two readings of the clock
 }
 
 type caller struct {
@@ -23,24 +24,30 @@ type caller struct {
 
 // A tally is what one caller saw, or all of them.
 type tally struct {
-	admitted  int64
-	uncounted int64 // refused, degraded or failed
+	counted   int64
+	uncounted int64 // degraded, failed, or not the answer that the scenario is about
 	failure   error // the cause of one of those
 	latency   histogram
 }
 
 type loadResult struct {
 	tally
-	elapsed time.Duration
-	mallocs uint64
+	elapsed  time.Duration
+	p50, p99 time.Duration
+	mallocs  uint64
 }
 
-func (s scenario) newLoad(decide decider, keys []string) load {
-	l := load{decide: decide, keys: keys}
+// newLoad picks keys in an order that depends only on seed, so that every
+// contender gets the same.
+func (s scenario) newLoad(decide decider, keys []string, seed uint64) load {
+	l := load{decide: decide, keys: keys, stride: 1}
+	if s.driver == inBulk {
+		l.stride = 256
+	}
 	for i := range s.callers {
 		c := &caller{}
-		c.source.Seed(uint64(i), 1) // Every contender gets the same keys in the same order.
-		c.next = s.distribution(rand.New(&c.source), len(keys))
+		c.source.Seed(uint64(i), seed)
+		c.next = picker(rand.New(&c.source), len(keys), s.skewed)
 		l.callers = append(l.callers, c)
 	}
 	return l
@@ -74,19 +81,26 @@ func (l load) run(d time.Duration) *loadResult {
 	for _, c := range l.callers {
 		total.merge(&c.tally)
 	}
+	if l.stride == 1 {
+		total.p50, total.p99 = total.latency.quantile(0.50), total.latency.quantile(0.99)
+	}
 	return total
 }
 
 func (l load) call(ctx context.Context, c *caller, start time.Time, d time.Duration) {
 	for before := time.Since(start); ; {
-		err := l.decide(ctx, l.keys[c.next()])
+		var err error
+		for range l.stride {
+			if err = l.decide(ctx, l.keys[c.next()]); err == nil {
+				c.counted++
+			} else {
+				c.uncounted++
+				c.failure = err
+			}
+		}
 		after := time.Since(start)
 		if err == nil {
-			c.admitted++
 			c.latency.add(after - before)
-		} else {
-			c.uncounted++
-			c.failure = err
 		}
 		if after >= d {
 			return
@@ -96,7 +110,7 @@ func (l load) call(ctx context.Context, c *caller, start time.Time, d time.Durat
 }
 
 func (t *tally) merge(other *tally) {
-	t.admitted += other.admitted
+	t.counted += other.counted
 	t.uncounted += other.uncounted
 	t.latency.merge(&other.latency)
 	if t.failure == nil {

@@ -19,20 +19,25 @@ import (
 )
 
 type options struct {
-	run, only  regexp.Regexp
-	rounds     int
-	duration   time.Duration
-	cpuProfile string
+	run, only       regexp.Regexp
+	rounds          int
+	duration        time.Duration
+	sweep           bool
+	markdown, chart string
+	cpuProfile      string
 }
 
 func main() {
 	log.SetFlags(0)
 	var o options
-	all := regexp.MustCompile("")
-	flag.TextVar(&o.run, "run", all, "run the scenarios that match this `regexp`")
-	flag.TextVar(&o.only, "only", all, "run the contenders that match this `regexp`")
+	anything := regexp.MustCompile("")
+	flag.TextVar(&o.run, "run", anything, "run the scenarios that match this `regexp`")
+	flag.TextVar(&o.only, "only", anything, "run the contenders that match this `regexp`")
 	flag.IntVar(&o.rounds, "rounds", 5, "measurements of each contender")
-	flag.DurationVar(&o.duration, "time", 750*time.Millisecond, "length of one measurement")
+	flag.DurationVar(&o.duration, "time", 350*time.Millisecond, "length of one measurement; a third of it in bulk, and whole seconds under wrk")
+	flag.BoolVar(&o.sweep, "all", false, "add the sweep: the scenarios without targets")
+	flag.StringVar(&o.markdown, "markdown", "", "put the results between "+startMarker+" and "+endMarker+" in this `file`")
+	flag.StringVar(&o.chart, "chart", "", "draw the headline scenarios in this SVG `file`")
 	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile to this `file`; narrow it with -run and -only")
 	flag.Parse()
 	if err := run(&o); err != nil {
@@ -44,9 +49,18 @@ func run(o *options) (err error) {
 	if o.rounds < 1 || o.duration <= 0 {
 		return errors.New("-rounds and -time must be above zero")
 	}
+	if o.markdown != "" { // Better to hear of a bad page before the run than after it.
+		if _, _, err := splitPage(o.markdown); err != nil {
+			return err
+		}
+	}
+	scenarios := targeted()
+	if o.sweep {
+		scenarios = append(scenarios, sweep()...)
+	}
 	chosen := choose(scenarios, &o.run, &o.only)
 	if len(chosen) == 0 {
-		return errors.New("-run and -only leave nothing to measure")
+		return errors.New("-run and -only leave nothing to measure; the sweep needs -all")
 	}
 	if o.cpuProfile != "" {
 		file, createErr := os.Create(o.cpuProfile)
@@ -69,15 +83,27 @@ func run(o *options) (err error) {
 		}
 		results = append(results, result{s, rows})
 	}
-	fmt.Printf("\n%s %s/%s, %d cores; median of %d x %v; only decisions admitted by the store count\n\n",
+	return report(o, results)
+}
+
+func report(o *options, results []result) error {
+	conditions := fmt.Sprintf("%s %s/%s, %d cores; median of %d x %v; degraded and failed decisions do not count",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), o.rounds, o.duration)
-	return writeTable(os.Stdout, results)
+	fmt.Printf("\n%s\n\n", conditions)
+	err := writeTable(os.Stdout, results)
+	if o.markdown != "" {
+		err = errors.Join(err, updatePage(o.markdown, conditions, results))
+	}
+	if o.chart != "" {
+		err = errors.Join(err, writeChart(o.chart, results))
+	}
+	return err
 }
 
 // choose returns the scenarios that match run, with the contenders that match only.
-func choose(all []scenario, run, only *regexp.Regexp) []scenario {
+func choose(scenarios []scenario, run, only *regexp.Regexp) []scenario {
 	var chosen []scenario
-	for _, s := range all {
+	for _, s := range scenarios {
 		s.contenders = slices.DeleteFunc(slices.Clone(s.contenders), func(c contender) bool {
 			return !only.MatchString(c.name)
 		})

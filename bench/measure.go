@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"log"
 	"math"
 	"runtime"
@@ -13,21 +13,31 @@ import (
 
 // play measures every contender in each round, and returns their medians.
 func (s scenario) play(rounds int, d time.Duration) ([]row, error) {
-	keys := makeKeys(s.keys)
+	keys := makeKeys(s.keys, s.keyBytes)
 	samples := make([][]sample, len(s.contenders))
 	err := within(func(sc *scope) error {
 		b := s.topology(sc)
+		// Each turn has a new client.
+		turn := func(c contender, do func(setup)) {
+			err := within(func(sc *scope) error {
+				do(setup{sc, b.connect(sc), s.limit, keys})
+				return nil
+			})
+			if err != nil {
+				sc.Fatalf("%s: %w", c.name, err)
+			}
+		}
+		if s.keepKeys {
+			for _, c := range s.contenders {
+				turn(c, func(env setup) { touch(c.open(env), keys) })
+			}
+		}
 		for round := range rounds {
-			for turn := range s.contenders {
-				i := (turn + round) % len(s.contenders) // Nobody is always first.
-				err := within(func(sc *scope) error {
-					got, err := s.measure(sc, b, s.contenders[i], keys, d)
-					samples[i] = append(samples[i], got)
-					return err
+			for n := range s.contenders {
+				i := (n + round) % len(s.contenders) // Nobody is always first.
+				turn(s.contenders[i], func(env setup) {
+					samples[i] = append(samples[i], s.measure(env, b, s.contenders[i], d))
 				})
-				if err != nil {
-					return fmt.Errorf("%s: %w", s.contenders[i].name, err)
-				}
 			}
 		}
 		return nil
@@ -42,54 +52,97 @@ func (s scenario) play(rounds int, d time.Duration) ([]row, error) {
 	return rows, nil
 }
 
-// measure makes one run of c, with a new client on an empty store.
-func (s scenario) measure(sc *scope, b backend, c contender, keys []string, d time.Duration) (sample, error) {
-	if err := b.flush(); err != nil {
-		return sample{}, err
+// measure makes one run of c.
+func (s scenario) measure(env setup, b backend, c contender, d time.Duration) sample {
+	if !s.keepKeys {
+		b.flush(env.scope)
 	}
 	heapBefore := liveHeap()
-	decide, err := c.open(sc, b.connect(sc), s.limit)
-	if err != nil {
-		return sample{}, err
-	}
-	touch(decide, keys)
-	heapPerKey := math.NaN()
-	if len(b.masters) == 0 {
-		heapPerKey = (liveHeap() - heapBefore) / float64(len(keys))
+	a, decide := c.start(env)
+	bytesPerKey := math.NaN()
+	if !s.keepKeys && c.role != baseline {
+		touch(decide, env.keys)
+		if len(b.masters) == 0 {
+			bytesPerKey = (liveHeap() - heapBefore) / float64(len(env.keys))
+		} else {
+			bytesPerKey = b.bytesPerKey(env.scope)
+		}
 	}
 
-	warmUp, load := s.newLoad(decide, keys), s.newLoad(decide, keys)
-	warmUp.run(d / 5)
+	run := s.warmUp(env, c, a, decide, d)
 	cpuBefore := b.cpu()
-	got := load.run(d)
+	got := run()
 	cpu := b.cpu() - cpuBefore
 
-	if got.admitted == 0 {
-		return sample{}, fmt.Errorf("nothing was admitted: %w", got.failure)
+	if got.counted == 0 {
+		env.Fatalf("no decision counted: %w", got.failure)
 	}
 	if got.failure != nil {
 		log.Printf("%s: %d decisions not counted, such as: %v", c.name, got.uncounted, got.failure)
 	}
-	n := float64(got.admitted)
+	n := float64(got.counted)
 	result := sample{
-		rate:       n / got.elapsed.Seconds(),
-		p50:        got.latency.quantile(0.50),
-		p99:        got.latency.quantile(0.99),
-		allocs:     float64(got.mallocs) / n,
-		redisCPU:   math.NaN(),
-		heapPerKey: heapPerKey,
-		uncounted:  got.uncounted,
+		rate:        n / got.elapsed.Seconds(),
+		p50:         got.p50,
+		p99:         got.p99,
+		allocs:      float64(got.mallocs) / n,
+		redisCPU:    math.NaN(),
+		bytesPerKey: bytesPerKey,
+		uncounted:   got.uncounted,
 	}
 	if len(b.masters) > 0 {
 		result.redisCPU = cpu.Seconds() * 1e6 / n
 	}
-	return result, nil
+	return result
+}
+
+// start returns c's decider, and its app if it is one.
+func (c contender) start(env setup) (app, decider) {
+	if c.build == nil {
+		return nil, c.open(env)
+	}
+	a := c.build(env)
+	return a, a.decider()
+}
+
+// warmUp readies the scenario's driver, and returns the run that is to be timed.
+func (s scenario) warmUp(env setup, c contender, a app, decide decider, d time.Duration) func() *loadResult {
+	if s.driver == overHTTP { // Creating the keys has warmed it.
+		return func() *loadResult { return runWrk(env, a, s.callers, d) }
+	}
+	if s.driver == inBulk {
+		d /= 3 // That is still some hundred thousand calls.
+	}
+	if c.alone {
+		s.callers = 1
+	}
+	if s.refused {
+		decide = countingRefusals(decide)
+	}
+	first, second := s.newLoad(decide, env.keys, 0), s.newLoad(decide, env.keys, 1)
+	first.run(d / 5)
+	return func() *loadResult { return second.run(d) }
+}
+
+var errAdmitted = errors.New("admitted")
+
+func countingRefusals(decide decider) decider {
+	return func(ctx context.Context, key string) error {
+		switch err := decide(ctx, key); {
+		case err == nil:
+			return errAdmitted
+		case errors.Is(err, errRefused):
+			return nil
+		default:
+			return err
+		}
+	}
 }
 
 // touch creates every key, so that a slow contender is not timed on more new
 // keys than a fast one. A key that it fails on is created in the warm-up.
 func touch(decide decider, keys []string) {
-	const workers = 64
+	const workers = 256
 	var wg sync.WaitGroup
 	for first := range workers {
 		wg.Go(func() {

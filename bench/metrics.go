@@ -2,7 +2,6 @@ package main
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/redis/go-redis/v9"
 	"go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/headgate/headgate/contrib/otelmetrics"
@@ -12,10 +11,8 @@ import (
 
 // metered are Headgate with each kind of metrics. Their rival is Headgate without.
 func metered() []contender {
-	baseline := headgate("no-metrics", core.TokenBucket)
-	baseline.rival = true
 	return []contender{
-		baseline,
+		headgate("no-metrics", core.TokenBucket).as(rival),
 		withHooks("prommetrics", func() (core.Hooks, error) { return prommetrics.New(prometheus.NewRegistry()) }),
 		withHooks("otelmetrics", func() (core.Hooks, error) {
 			// Without a reader, the SDK would record nothing.
@@ -25,12 +22,9 @@ func metered() []contender {
 }
 
 func withHooks(name string, newHooks func() (core.Hooks, error)) contender {
-	open := func(sc *scope, rdb redis.UniversalClient, n int64) (decider, error) {
+	return contender{name: "headgate/" + name, open: func(s setup) decider {
 		hooks, err := newHooks()
-		if err != nil {
-			return nil, err
-		}
-		return openHeadgate(sc, core.Config{Redis: rdb, Hooks: []core.Hooks{hooks}}, core.TokenBucket(n, period))
-	}
-	return contender{name: "headgate/" + name, open: open}
+		s.check(err)
+		return allow(s.limiter(core.Config{Hooks: []core.Hooks{hooks}}), core.TokenBucket(s.limit, period))
+	}}
 }

@@ -7,58 +7,23 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 )
-
-type result struct {
-	scenario scenario
-	rows     []row
-}
-
-// A row is one contender's medians.
-type row struct {
-	contender
-	sample
-}
-
-func (r result) fastestRival() (best sample, found bool) {
-	for _, row := range r.rows {
-		if row.rival && row.rate > best.rate {
-			best, found = row.sample, true
-		}
-	}
-	return best, found
-}
-
-// judge returns a row's ratio to the fastest rival, and its target with the verdict.
-func (r result) judge(row row) (ratio, verdict string) {
-	rival, found := r.fastestRival()
-	ratio = "-"
-	if found {
-		// Rounded down, so that a near miss does not print as its target.
-		ratio = fmt.Sprintf("%.2fx", math.Floor(row.rate/rival.rate*100)/100)
-	}
-	switch target := r.scenario.target; {
-	case row.rival:
-		return ratio, ""
-	case target.needsRival && !found:
-		return ratio, target.text + ": no rival ran"
-	case target.met(row.sample, rival):
-		return ratio, target.text + ": met"
-	default:
-		return ratio, target.text + ": MISSED"
-	}
-}
 
 func writeTable(w io.Writer, results []result) error {
 	var text strings.Builder
-	text.WriteString("scenario\tcallers\tkeys\tcontender\tdecisions/s\tp50 µs\tp99 µs\tallocs\tRedis µs\tB/key\tuncounted\tratio\ttarget\n")
+	text.WriteString("scenario\tcallers\tkeys\tcontender\tdecisions/s\tp50 µs\tp99 µs\tallocs\tRedis µs\tB/key\tuncounted\toverhead\tratio\ttarget\n")
 	for _, r := range results {
 		work := fmt.Sprintf("%s\t%d\t%d", r.scenario.name, r.scenario.callers, r.scenario.keys)
 		for _, row := range r.rows {
-			ratio, verdict := r.judge(row)
-			fmt.Fprintf(&text, "%s\t%s\t%.0f\t%.1f\t%.1f\t%.2f\t%s\t%s\t%d\t%s\t%s\n",
-				work, row.name, row.rate, row.p50.Seconds()*1e6, row.p99.Seconds()*1e6, row.allocs,
-				figure(row.redisCPU, 2), figure(row.heapPerKey, 0), row.uncounted, ratio, verdict)
+			target := ""
+			if v := r.verdict(row); v != noVerdict {
+				target = r.scenario.target.text + ": " + string(v)
+			}
+			fmt.Fprintf(&text, "%s\t%s\t%.0f\t%s\t%s\t%.2f\t%s\t%s\t%d\t%s\t%s\t%s\n",
+				work, row.name, row.rate, figure(micros(row.p50), 1, ""), figure(micros(row.p99), 1, ""), row.allocs,
+				figure(row.redisCPU, 2, ""), figure(row.bytesPerKey, 0, ""), row.uncounted,
+				r.overhead(row), times(r.ratio(row)), target)
 			work = "\t\t"
 		}
 	}
@@ -69,9 +34,30 @@ func writeTable(w io.Writer, results []result) error {
 	return table.Flush()
 }
 
-func figure(value float64, decimals int) string {
+// micros is NaN for 0, which is a latency that was not measured.
+func micros(d time.Duration) float64 {
+	if d == 0 {
+		return math.NaN()
+	}
+	return float64(d) / float64(time.Microsecond)
+}
+
+func figure(value float64, decimals int, unit string) string {
 	if math.IsNaN(value) {
 		return "-"
 	}
-	return strconv.FormatFloat(value, 'f', decimals, 64)
+	return strconv.FormatFloat(value, 'f', decimals, 64) + unit
+}
+
+func times(ratio float64) string { return figure(ratio, 2, "x") }
+
+func perSecond(rate float64) string {
+	switch {
+	case rate >= 1e6:
+		return figure(rate/1e6, 2, "M/s")
+	case rate >= 1e5:
+		return figure(rate/1e3, 0, "k/s")
+	default:
+		return figure(rate/1e3, 1, "k/s")
+	}
 }

@@ -2,76 +2,118 @@ package main
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 )
 
 // A scenario is one kind of work, given to each of its contenders.
 type scenario struct {
-	name         string
-	callers      int
-	keys         int
-	distribution distribution
-	topology     topology
-	contenders   []contender
-	target       target
+	name       string
+	headline   string // its title in the chart, if it is drawn
+	callers    int
+	keys       int
+	keyBytes   int  // 0 leaves keys short
+	skewed     bool // Keys are picked by Zipf's law, and not uniformly.
+	refused    bool // Refusals count, and admissions do not.
+	topology   topology
+	driver     driver
+	contenders []contender
+	basis      basis
+	target     target
 
 	// limit is each key's allowance for a period. It must be high enough to admit
 	// a whole run, and low enough that a token bucket neither refills nor lets
 	// its key expire between two requests: that would spare it work.
 	limit int64
+
+	// keepKeys creates all contenders' keys once, side by side in one Redis.
+	// Otherwise each run starts on an empty store.
+	keepKeys bool
 }
+
+// A driver is a way to make and time calls.
+type driver int
+
+const (
+	callByCall driver = iota
+	inBulk            // for calls that take little longer than reading the clock
+	overHTTP          // by wrk
+)
 
 const period = 365 * 24 * time.Hour
 
 var onRedis = slices.Concat(redisRivals, headgates)
 
-var scenarios = []scenario{
+// beside returns the others, and then the constant-size algorithms.
+func beside(others ...contender) []contender { return slices.Concat(others, constantSize) }
+
+// targeted returns the scenarios that have targets.
+func targeted() []scenario {
+	return slices.Concat(redisScenarios, linkScenarios(), logScenarios(), httpScenarios(), inProcessScenarios, adapterScenarios())
+}
+
+var redisScenarios = []scenario{
 	{
-		name: "256-callers", callers: 256, keys: 10_000, limit: 100_000,
-		distribution: uniform, topology: standalone, contenders: onRedis,
-		target: both(speedUp(2), noWorseP99),
+		name: "256-callers", headline: "Redis, 256 callers", callers: 256, keys: 10_000, limit: 100_000,
+		topology: standalone, contenders: beside(redisRivals...),
+		target: all(speedUp(2.5), noWorseP99, halfTheRedisCPU),
 	},
 	{
-		name: "one-key", callers: 64, keys: 1, limit: 1_000_000_000,
-		distribution: uniform, topology: standalone, contenders: onRedis,
-		target: speedUp(3),
+		name: "64-callers", callers: 64, keys: 10_000, limit: 100_000,
+		topology: standalone, contenders: beside(ululePipelined), target: speedUp(1.8),
+	},
+	{
+		name: "million-keys", callers: 256, keys: 1_000_000, limit: 1_000, keepKeys: true,
+		topology: standalone, contenders: beside(ululePipelined), target: speedUp(1.8),
+	},
+	{
+		name: "one-key", headline: "Redis, one key, 64 callers", callers: 64, keys: 1, limit: 1_000_000_000,
+		topology: standalone, contenders: onRedis, target: speedUp(3),
 	},
 	{
 		name: "1-caller", callers: 1, keys: 10_000, limit: 100_000,
-		distribution: uniform, topology: standalone, contenders: onRedis,
-		target: speedUp(0.9),
+		topology: standalone, contenders: onRedis, target: speedUp(0.9),
 	},
 	{
-		name: "three-checks", callers: 256, keys: 10_000, limit: 100_000,
-		distribution: uniform, topology: standalone, contenders: threeChecks(),
-		target: speedUp(2.5),
+		name: "three-checks", headline: "Redis, three limits on each request", callers: 256, keys: 10_000, limit: 100_000,
+		topology: standalone, contenders: threeChecks(), target: speedUp(2.5),
 	},
 	{
 		name: "metrics", callers: 256, keys: 10_000, limit: 100_000,
-		distribution: uniform, topology: standalone, contenders: metered(),
-		target: speedUp(0.9),
+		topology: standalone, contenders: metered(), target: speedUp(0.9),
 	},
 	{
-		name: "in-process", callers: 1, keys: 500_000, limit: 10_000,
-		distribution: uniform, topology: inProcess, contenders: headgates,
-		target: both(noAllocation, bytesPerKey(128)),
+		name: "cluster", callers: 256, keys: 10_000, limit: 100_000,
+		topology: cluster, contenders: beside(ulule, ululePipelined.as(reference)), target: speedUp(2),
+	},
+	{
+		name: "redis-memory", callers: 64, keys: 10_000, limit: 100_000,
+		topology: standalone, contenders: beside(redisRate), basis: byMemory, target: noMoreMemory,
 	},
 }
 
-// A distribution returns one caller's way to pick among n keys.
-type distribution func(source *rand.Rand, n int) (next func() int)
-
-func uniform(source *rand.Rand, n int) func() int {
-	return func() int { return source.IntN(n) }
+func linkScenarios() (links []scenario) {
+	for _, callers := range []int{8, 64, 256} {
+		links = append(links, scenario{
+			name: fmt.Sprint("1ms-link-", callers), callers: callers, keys: 10_000, limit: 100_000,
+			topology: slowLink, contenders: []contender{roundTrip, ululePipelined, slidingWindow},
+			basis: byLatency, target: withinRoundTrips(1.3),
+		})
+	}
+	return links
 }
 
-// makeKeys returns n different keys, shaped like the addresses that limiters mostly see.
-func makeKeys(n int) []string {
-	keys := make([]string, n)
-	for i := range keys {
-		keys[i] = fmt.Sprintf("10.%d.%d.%d", i>>16, i>>8&255, i&255)
-	}
-	return keys
+var inProcessScenarios = []scenario{
+	{
+		name: "in-process", callers: 1, keys: 500_000, limit: 10_000,
+		topology: inProcess, contenders: headgates, target: all(noAllocation, bytesPerKey(128)),
+	},
+	{
+		name: "in-process-1", callers: 1, keys: 10_000, limit: 1_000_000,
+		topology: inProcess, driver: inBulk, contenders: beside(goLimiter), target: speedUp(1),
+	},
+	{
+		name: "in-process-2", callers: 2, keys: 10_000, limit: 1_000_000,
+		topology: inProcess, driver: inBulk, contenders: beside(goLimiter), target: speedUp(2),
+	},
 }

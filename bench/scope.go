@@ -46,13 +46,21 @@ func (sc *scope) Skipf(format string, args ...any) { sc.Fatalf(format, args...) 
 
 func (sc *scope) TempDir() string {
 	dir, err := os.MkdirTemp("", "headgate-bench")
-	if err != nil {
-		sc.Fatalf("%v", err)
-	}
-	sc.Cleanup(func() { sc.err = errors.Join(sc.err, os.RemoveAll(dir)) })
+	sc.check(err)
+	sc.Cleanup(func() { sc.note(os.RemoveAll(dir)) })
 	return dir
 }
 
+// check leaves the scope if there is an error.
+func (sc *scope) check(err error) {
+	if err != nil {
+		sc.Fatalf("%w", err)
+	}
+}
+
+// note keeps an error of cleaning up, for within to return.
+func (sc *scope) note(err error) { sc.err = errors.Join(sc.err, err) }
+
 func (sc *scope) closeLater(c io.Closer) {
-	sc.Cleanup(func() { sc.err = errors.Join(sc.err, c.Close()) })
+	sc.Cleanup(func() { sc.note(c.Close()) })
 }

@@ -47,24 +47,24 @@ func (h *histogram) quantile(q float64) time.Duration {
 
 // A sample is the figures of one run. One that does not apply is NaN.
 type sample struct {
-	rate       float64 // decisions a second
-	p50, p99   time.Duration
-	allocs     float64 // for each decision
-	redisCPU   float64 // microseconds for each decision
-	heapPerKey float64 // bytes
-	uncounted  int64
+	rate        float64       // decisions a second
+	p50, p99    time.Duration // 0 if calls were timed in bulk
+	allocs      float64       // for each decision
+	redisCPU    float64       // microseconds for each decision
+	bytesPerKey float64       // of the heap, or by MEMORY USAGE
+	uncounted   int64
 }
 
 // summarize takes each figure's median, but adds up the uncounted decisions,
 // which a median could hide.
 func summarize(samples []sample) sample {
 	total := sample{
-		rate:       median(samples, func(s sample) float64 { return s.rate }),
-		p50:        median(samples, func(s sample) time.Duration { return s.p50 }),
-		p99:        median(samples, func(s sample) time.Duration { return s.p99 }),
-		allocs:     median(samples, func(s sample) float64 { return s.allocs }),
-		redisCPU:   median(samples, func(s sample) float64 { return s.redisCPU }),
-		heapPerKey: median(samples, func(s sample) float64 { return s.heapPerKey }),
+		rate:        median(samples, func(s sample) float64 { return s.rate }),
+		p50:         median(samples, func(s sample) time.Duration { return s.p50 }),
+		p99:         median(samples, func(s sample) time.Duration { return s.p99 }),
+		allocs:      median(samples, func(s sample) float64 { return s.allocs }),
+		redisCPU:    median(samples, func(s sample) float64 { return s.redisCPU }),
+		bytesPerKey: median(samples, func(s sample) float64 { return s.bytesPerKey }),
 	}
 	for _, s := range samples {
 		total.uncounted += s.uncounted

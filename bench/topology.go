@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -25,10 +26,36 @@ func inProcess(*scope) backend {
 
 func standalone(sc *scope) backend {
 	server := redistest.Start(sc)
+	return reachedAt(server.Addr, server)
+}
+
+// slowLink adds a millisecond to each round trip.
+func slowLink(sc *scope) backend {
+	server := redistest.Start(sc)
+	proxy := redistest.NewProxy(sc, server.Addr)
+	proxy.Delay(time.Millisecond)
+	return reachedAt(proxy.Addr, server)
+}
+
+func reachedAt(addr string, server *redistest.Server) backend {
 	return backend{
 		masters: []*redistest.Server{server},
+		connect: func(sc *scope) redis.UniversalClient { return dial(sc, addr) },
+	}
+}
+
+func dial(sc *scope, addr string) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: addr})
+	sc.closeLater(client)
+	return client
+}
+
+func cluster(sc *scope) backend {
+	c := redistest.StartCluster(sc, 3, 0)
+	return backend{
+		masters: c.Servers,
 		connect: func(sc *scope) redis.UniversalClient {
-			client := redis.NewClient(&redis.Options{Addr: server.Addr})
+			client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs()})
 			sc.closeLater(client)
 			return client
 		},
@@ -36,13 +63,29 @@ func standalone(sc *scope) backend {
 }
 
 // flush is synchronous, so that the next run does not pay for freeing the keys.
-func (b backend) flush() error {
-	var errs []error
+func (b backend) flush(sc *scope) {
 	for _, server := range b.masters {
-		client := redis.NewClient(&redis.Options{Addr: server.Addr})
-		errs = append(errs, client.Do(context.Background(), "flushall", "sync").Err(), client.Close())
+		sc.check(dial(sc, server.Addr).Do(context.Background(), "flushall", "sync").Err())
 	}
-	return errors.Join(errs...)
+}
+
+// bytesPerKey is the mean MEMORY USAGE of some hundred counters, or NaN if it finds none.
+func (b backend) bytesPerKey(sc *scope) float64 {
+	ctx, client := context.Background(), dial(sc, b.masters[0].Addr)
+	names, _, err := client.Scan(ctx, 0, "*"+keyStart+"*", 300).Result()
+	sc.check(err)
+	if len(names) == 0 {
+		return math.NaN()
+	}
+	var total int64
+	for _, name := range names {
+		size, err := client.MemoryUsage(ctx, name).Result()
+		if !errors.Is(err, redis.Nil) { // It may have gone since.
+			sc.check(err)
+		}
+		total += size
+	}
+	return math.Round(float64(total) / float64(len(names)))
 }
 
 func (b backend) cpu() time.Duration {

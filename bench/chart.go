@@ -1,0 +1,65 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"html"
+	"os"
+	"slices"
+	"strings"
+)
+
+// The chart's measures, in pixels.
+const (
+	chartWidth = 640
+	labelWidth = 180
+	longestBar = 390
+	lineHeight = 20
+)
+
+// Middle tones, which read on white and on black. An image cannot tell which its page has.
+const (
+	inkColour   = "#768390"
+	oursColour  = "#2f81f7"
+	otherColour = "#9aa4af"
+)
+
+// writeChart draws a group of bars for each headline scenario, each group to its own scale.
+func writeChart(path string, results []result) error {
+	var shapes strings.Builder
+	y := 0
+	for _, r := range results {
+		if r.scenario.headline != "" {
+			y = drawGroup(&shapes, r, y)
+		}
+	}
+	if y == 0 {
+		return errors.New("no headline scenario ran, so there is no chart to draw")
+	}
+	svg := fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img"
+  font-family="system-ui, sans-serif" font-size="13" fill="%[3]s">
+<title>Requests a second, of Headgate and other limiters. Longer is better.</title>
+%[4]s</svg>
+`, chartWidth, y, inkColour, &shapes)
+	return os.WriteFile(path, []byte(svg), 0o644)
+}
+
+// drawGroup draws from y down, and returns where the next group starts.
+func drawGroup(w *strings.Builder, r result, y int) int {
+	y += lineHeight
+	fmt.Fprintf(w, `<text x="4" y="%d" font-size="14" font-weight="600">%s</text>`+"\n", y-3, html.EscapeString(r.scenario.headline))
+	rows := slices.SortedStableFunc(slices.Values(r.rows), func(a, b row) int { return cmp.Compare(b.rate, a.rate) })
+	for _, row := range rows {
+		y += lineHeight
+		colour := otherColour
+		if row.role == judged {
+			colour = oursColour
+		}
+		length := int(longestBar * row.rate / rows[0].rate)
+		fmt.Fprintf(w, `<text x="%d" y="%d" text-anchor="end">%s</text>`, labelWidth-8, y-3, html.EscapeString(row.name))
+		fmt.Fprintf(w, `<rect x="%d" y="%d" width="%d" height="14" rx="2" fill="%s"/>`, labelWidth, y-14, length, colour)
+		fmt.Fprintf(w, `<text x="%d" y="%d">%s</text>`+"\n", labelWidth+length+6, y-3, perSecond(row.rate))
+	}
+	return y + lineHeight/2
+}
