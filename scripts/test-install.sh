@@ -1,0 +1,120 @@
+#!/usr/bin/env bash
+# Installs the working tree as a user would: from a clone, from a git URL and from module zips.
+source "$(dirname "$0")/lib.sh"
+
+have git || die "git is needed."
+checkout=$PWD
+module=$(GOWORK=off go list -m)
+contribs=(contrib/*)
+
+# Users' builds ignore contrib's replace, so the root gets the tag that contrib requires.
+version=$(awk -v m="$module" '$1 == m { print $2 }' contrib/*/go.mod | sort -u)
+[[ $version == v* && $version != *$'\n'* ]] || die "contrib's modules must require one version of the root, not: $version"
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# The made-up release goes to a module cache of its own. The real one is only read, as a proxy.
+usual=file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)
+unsummed=$module,$(go env GONOSUMDB)
+unproxied=$(go env GONOPROXY)
+# With -trimpath, the build cache still serves although the folder is new each time.
+flags="$(go env GOFLAGS) -modcacherw -trimpath -buildvcs=false"
+export GOMODCACHE=$work/mod GOPROXY=$usual GONOSUMDB=$unsummed GOFLAGS=$flags GOWORK=off GOBIN=$work/bin
+
+# Git reaches only local repositories, and none of the user's hooks, signing or rewrites.
+unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE
+export GIT_CONFIG_GLOBAL=$work/gitconfig GIT_CONFIG_NOSYSTEM=1 GIT_ALLOW_PROTOCOL=file
+
+origin() { git --git-dir="$work/origin.git" --work-tree="$checkout" "$@"; }
+
+# release commits the working tree to a repository of its own, and tags every module.
+release() {
+	local dir
+	git config --global user.name test
+	git config --global user.email test@example.invalid
+	git config --global init.defaultBranch main
+	git config --global "url.file://$work/origin.git.insteadOf" "https://$module"
+	git init --quiet --bare "$work/origin.git"
+	origin add .
+	origin commit --quiet -m Release
+	origin tag "$version"
+	for dir in "${contribs[@]}"; do origin tag "$dir/$version"; done
+}
+
+# program prints the README's program for ".", and a contrib module's example as a program.
+program() {
+	if [[ $1 == . ]]; then
+		awk '/^```go$/ { on = 1; next } on && /^```/ { exit } on' "$checkout/README.md"
+	else
+		sed -e 's/^package .*/package main/' -e 's/^func Example[A-Za-z]*()/func main()/' "$checkout/$1/example_test.go"
+	fi
+}
+
+# build_programs builds each program in an empty module. $1 adds the module in a given folder of ours to it.
+build_programs() {
+	local dir
+	for dir in . "${contribs[@]}"; do
+		cd "$(mktemp -d "$work/app.XXXXXX")"
+		program "$dir" >main.go
+		quietly go mod init app
+		quietly "$1" "$dir"
+		quietly go mod tidy
+		quietly go build -o app .
+		rm app
+	done
+	cd "$work"
+}
+
+# Without -require, go mod tidy would take the latest of every import, and not the versions that we test.
+by_replace() {
+	go mod edit -require "$module@v0.0.0" -replace "$module=$work/clone"
+	[[ $1 == . ]] || go mod edit -require "$module/$1@v0.0.0" -replace "$module/$1=$work/clone/$1"
+}
+
+by_version() {
+	local path=$module/$1
+	go get "${path%/.}@$version"
+}
+
+# Each program fetches the zips anew. With the root cached and any GONOPROXY, go get would not look for contrib's.
+by_zip() {
+	rm -rf "${GOMODCACHE:?}/$module" "${GOMODCACHE:?}/$module@$version" "$GOMODCACHE/cache/download/$module"
+	by_version "$1"
+}
+
+# run_command runs the command that go install makes of its arguments.
+run_command() {
+	quietly go install "$@"
+	quietly "$GOBIN/headgate" check "$checkout/examples/rulesfile/limits.yaml"
+	rm "$GOBIN/headgate"
+}
+
+quietly() {
+	"$@" >"$work/log" 2>&1 && return
+	cat "$work/log" >&2
+	die "failed: $*"
+}
+
+release
+
+say "From a clone."
+git clone --quiet "$work/origin.git" "$work/clone"
+build_programs by_replace
+(cd clone && run_command ./cmd/headgate)
+
+say "From a git URL, as $version."
+export GONOPROXY=$module,$unproxied
+build_programs by_version
+run_command "$module/cmd/headgate@latest"
+
+# The go command has just zipped each module, and laid the zips out as a proxy does.
+say "From module zips."
+mkdir -p "$(dirname "proxy/$module")"
+mv "$GOMODCACHE/cache/download/$module" "proxy/$module"
+rm -rf "$GOMODCACHE/cache/vcs" origin.git
+export GOPROXY=file://$work/proxy,$usual GONOPROXY=$unproxied
+build_programs by_zip
+run_command "$module/cmd/headgate@latest"
+
+say "Installed in all three ways."
