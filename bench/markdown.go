@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -65,7 +66,7 @@ func (r result) markdownCells() string {
 	}
 	s := r.scenario
 	return fmt.Sprintf("| %s | %d | %d | %s | %s | %s |", s.name, s.callers, s.keys,
-		span(scores, s.basis.format), strings.Join(others, ", "), span(ratios, times))
+		span(scores, s.basis.format), cmp.Or(strings.Join(others, ", "), "-"), span(ratios, times))
 }
 
 func (b basis) format(score float64) string {

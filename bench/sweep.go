@@ -35,7 +35,7 @@ func (s scenario) vary(name string, change func(*scenario)) scenario {
 func verbSweep(usual scenario) (varied []scenario) {
 	allowing := usual.contenders[0]
 	add := func(name string, ours contender, rivals ...contender) {
-		varied = append(varied, usual.vary(name, func(s *scenario) { s.contenders = append(rivals, ours) }))
+		varied = append(varied, usual.vary(name, func(s *scenario) { s.contenders = slices.Concat(rivals, []contender{ours}) }))
 	}
 	// Some rivals need Redis.
 	ifRedis := func(c contender) []contender {
