@@ -40,6 +40,8 @@ const (
 	OverLimit
 	// TooCostly means that the cost is above the limit, so waiting cannot help.
 	TooCostly
+	// Denied means that the caller is on a deny list. It comes from package gate, never from a Limiter.
+	Denied
 )
 
 // String returns a word for logs and metric labels.
@@ -51,6 +53,8 @@ func (r Reason) String() string {
 		return "over_limit"
 	case TooCostly:
 		return "too_costly"
+	case Denied:
+		return "denied"
 	default:
 		return "allowed"
 	}

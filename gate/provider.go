@@ -56,11 +56,6 @@ func (r *Rule) adopt(check core.Check) core.Check {
 
 // deny makes the named rule's denial the only decision.
 func (r *Result) deny(name string) {
-	r.denied = true
-	r.decision = core.Decision{Name: name, Reason: core.TooCostly}
+	r.decision = core.Decision{Name: name, Reason: core.Denied}
 	r.checks = append(r.checks[:0], core.Check{Name: name, Limit: core.Unlimited(), Result: &r.decision})
 }
-
-// Denied reports whether the request was refused because its caller is on a deny list. Its decision then has
-// the rule's Name, no figures, and the Reason [core.TooCostly], since waiting cannot help.
-func (r *Result) Denied() bool { return r != nil && r.denied }

@@ -44,7 +44,7 @@ func (g *Guard) refuse(req keyfunc.Request, x Exchange, result *Result) error {
 		response.Status = http.StatusTooManyRequests
 		if d.Reason == core.Unavailable {
 			response.Status = http.StatusServiceUnavailable
-		} else if result.denied {
+		} else if d.Reason == core.Denied {
 			response.Status = http.StatusForbidden
 		}
 	}
@@ -70,12 +70,12 @@ func (g *Guard) refuse(req keyfunc.Request, x Exchange, result *Result) error {
 // problem returns the RFC 9457 body of a refusal.
 func (g *Guard) problem(status int, result *Result) []byte {
 	var opening string
-	switch reason := result.decision.Reason; {
-	case result.denied:
+	switch result.decision.Reason {
+	case core.Denied:
 		opening = deniedProblem
-	case reason == core.TooCostly:
+	case core.TooCostly:
 		opening = tooCostlyProblem
-	case reason == core.Unavailable:
+	case core.Unavailable:
 		opening = unavailableProblem
 	default:
 		opening = overLimitProblem

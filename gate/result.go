@@ -16,7 +16,6 @@ type Result struct {
 	checks   []core.Check
 	decision core.Decision
 	tab      *tab // nil if nothing is left to do after the handler
-	denied   bool
 
 	// Most middlewares have one rule, which then needs no allocations of its own.
 	firstCheck   [1]core.Check

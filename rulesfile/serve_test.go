@@ -76,8 +76,8 @@ func TestDenialChargesNothingAndNeedsNoRedis(t *testing.T) {
 }
 
 func TestRefusalReplacesADenial(t *testing.T) {
-	g := newGate(t, core.Config{}, gate.Config{Refusal: func(r keyfunc.Request, _ core.Decision) gate.Response {
-		if gate.From(r.Context()).Denied() {
+	g := newGate(t, core.Config{}, gate.Config{Refusal: func(_ keyfunc.Request, d core.Decision) gate.Response {
+		if d.Reason == core.Denied {
 			return gate.Response{Status: http.StatusNotFound}
 		}
 		return gate.Response{}

@@ -24,7 +24,8 @@ func remedy(err error, prefix string) string {
 	}
 	switch {
 	case errors.Is(err, errTimeout):
-		return "check Redis's load and the network; on a slow link, raise Config.Timeout"
+		// go-redis dials again and again, so a refused connection ends here too.
+		return "check that Redis is running and reachable at this address; if it is, look at its load, and at Config.Timeout"
 	case has("OOM "):
 		return "Redis is out of memory: raise maxmemory, or free some"
 	case has("READONLY", "read only"):
