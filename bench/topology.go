@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -69,7 +70,7 @@ func (b backend) flush(sc *scope) {
 	}
 }
 
-// bytesPerKey is the mean MEMORY USAGE of some hundred counters, or NaN if it finds none.
+// bytesPerKey is the median MEMORY USAGE of some hundred counters, or NaN if it finds none.
 func (b backend) bytesPerKey(sc *scope) float64 {
 	ctx, client := context.Background(), dial(sc, b.masters[0].Addr)
 	names, _, err := client.Scan(ctx, 0, "*"+keyStart+"*", 300).Result()
@@ -77,15 +78,16 @@ func (b backend) bytesPerKey(sc *scope) float64 {
 	if len(names) == 0 {
 		return math.NaN()
 	}
-	var total int64
+	var sizes []int64
 	for _, name := range names {
 		size, err := client.MemoryUsage(ctx, name).Result()
 		if !errors.Is(err, redis.Nil) { // It may have gone since.
 			sc.check(err)
 		}
-		total += size
+		sizes = append(sizes, size)
 	}
-	return math.Round(float64(total) / float64(len(names)))
+	slices.Sort(sizes)
+	return float64(sizes[len(sizes)/2])
 }
 
 func (b backend) cpu() time.Duration {

@@ -77,7 +77,7 @@ func (g *Guard) Serve(x Exchange) error {
 		result.outer.hideQuota(x)
 		return g.fail(ctx, x, err)
 	}
-	if len(result.checks) == 0 {
+	if len(result.uses) == 0 {
 		return x.Next()
 	}
 
@@ -107,17 +107,23 @@ func (g *Guard) Serve(x Exchange) error {
 
 // decide charges the rules that apply to the request, and records them and their decisions in result.
 func (g *Guard) decide(ctx context.Context, req keyfunc.Request, x Exchange, result *Result) (err error) {
-	var room [4]*Rule
-	applied, reserve := room[:0], false
+	var checks []core.Check // on the stack, for up to four rules
+	if len(g.rules) == 1 {
+		checks = make([]core.Check, 0, 1)
+	} else {
+		checks = make([]core.Check, 0, 4)
+	}
+	reserve := false
 	for i := range g.rules {
 		rule := &g.rules[i]
 		if rule.Skip != nil && rule.Skip(req) {
 			continue
 		}
-		check, err := rule.checkFor(req, x)
-		if err != nil {
+		checks = slices.Grow(checks, 1)[:len(checks)+1]
+		check := &checks[len(checks)-1]
+		if err := rule.fill(check, req, x); err != nil {
 			if errors.Is(err, errDenied) {
-				result.deny(rule.Name)
+				result.deny(rule)
 				return nil
 			}
 			return err
@@ -128,30 +134,34 @@ func (g *Guard) decide(ctx context.Context, req keyfunc.Request, x Exchange, res
 			check.Cost = rule.Estimate(req)
 		}
 		check.MaxWait, check.MaxQueue = rule.MaxWait, rule.MaxQueue
-		if rule.Provider != nil && isInFlight(check.Limit) {
+		if rule.Provider != nil && isInFlight(&check.Limit) {
 			// A file can change to InFlight after validate has run, so drop what slots do not take.
 			check.MaxWait = 0
 			if rule.Estimate != nil {
 				check.Cost = 1
 			}
 		}
-		result.checks, applied = append(result.checks, check), append(applied, rule)
-		reserve = reserve || rule.Estimate != nil || rule.CountIf != nil || isInFlight(check.Limit)
+		limit := &rule.Limit
+		if rule.LimitFor != nil || rule.Provider != nil {
+			limit = new(check.Limit)
+		}
+		result.uses = append(result.uses, use{rule: rule, key: check.Key, limit: limit})
+		reserve = reserve || rule.Estimate != nil || rule.CountIf != nil || isInFlight(&check.Limit)
 	}
-	if len(result.checks) == 0 {
+	if len(checks) == 0 {
 		return nil
 	}
-	result.collectDecisions()
+	result.collectDecisions(checks)
 	if !reserve {
-		result.decision, err = g.gate.config.Limiter.Allow(ctx, result.checks...)
+		result.decision, err = g.gate.config.Limiter.Allow(ctx, checks...)
 		return err
 	}
-	reservation, err := g.gate.config.Limiter.Reserve(ctx, result.checks...)
+	reservation, err := g.gate.config.Limiter.Reserve(ctx, checks...)
 	if err != nil {
 		return err
 	}
 	if result.decision = reservation.Decision; result.decision.Allowed {
-		result.tab = newTab(g, reservation, applied, result.checks)
+		result.tab = newTab(g, reservation, result.uses, checks)
 	}
 	return nil
 }

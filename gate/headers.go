@@ -95,7 +95,7 @@ func (r *Result) formatXRateLimit() {
 func (r *Result) formatIETF() {
 	d := &r.decision
 	name := r.guard.labels[d.Name].header
-	limit := r.check(d.Name).Limit
+	limit := r.use(d.Name).limit
 	quota, window := limit.Rate()
 	if start, end := limit.PeriodAt(storeNow(d)); !start.IsZero() {
 		window = end.Sub(start)

@@ -29,7 +29,7 @@ type Terms struct {
 	Denied bool
 }
 
-// errDenied carries [Terms.Denied] out of checkFor, at no cost to other rules.
+// errDenied carries [Terms.Denied] out of fill, at no cost to other rules.
 var errDenied = errors.New("denied")
 
 func (r *Rule) providedCheck(req keyfunc.Request, x Exchange) (core.Check, error) {
@@ -54,8 +54,8 @@ func (r *Rule) adopt(check core.Check) core.Check {
 	return check
 }
 
-// deny makes the named rule's denial the only decision.
-func (r *Result) deny(name string) {
-	r.decision = core.Decision{Name: name, Reason: core.Denied}
-	r.checks = append(r.checks[:0], core.Check{Name: name, Limit: core.Unlimited(), Result: &r.decision})
+// deny makes a rule's denial the only decision.
+func (r *Result) deny(rule *Rule) {
+	r.decision = core.Decision{Name: rule.Name, Reason: core.Denied}
+	r.uses = append(r.uses[:0], use{rule: rule, limit: new(core.Unlimited()), decision: &r.decision})
 }

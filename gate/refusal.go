@@ -84,9 +84,9 @@ func (g *Guard) problem(status int, result *Result) []byte {
 	body = strconv.AppendInt(append(body, `,"status":`...), int64(status), 10)
 	body = append(body, `,"violated-policies":[`...)
 	separator := ""
-	for i := range result.checks {
-		if check := &result.checks[i]; !check.Result.Allowed {
-			body = append(append(body, separator...), g.labels[check.Name].json...)
+	for _, use := range result.uses {
+		if !use.decision.Allowed {
+			body = append(append(body, separator...), g.labels[use.rule.Name].json...)
 			separator = ","
 		}
 	}

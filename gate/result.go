@@ -13,13 +13,21 @@ import (
 type Result struct {
 	guard    *Guard
 	outer    *Result // of the middleware before this one
-	checks   []core.Check
+	uses     []use
 	decision core.Decision
 	tab      *tab // nil if nothing is left to do after the handler
 
 	// Most middlewares have one rule, which then needs no allocations of its own.
-	firstCheck   [1]core.Check
+	firstUse     [1]use
 	headerValues [3]string
+}
+
+// A use is a rule that applied to the request. Every request allocates one, so it is kept small.
+type use struct {
+	rule     *Rule
+	key      string
+	limit    *core.Limit
+	decision *core.Decision
 }
 
 // From returns the Result of the request that ctx belongs to, or nil if no rule has applied to it.
@@ -59,8 +67,8 @@ func (r *Result) Decision() (core.Decision, bool) {
 // Rule returns the named rule's own decision. It reports false if the request skipped the rule or never met it.
 func (r *Result) Rule(name string) (core.Decision, bool) {
 	for ; r != nil; r = r.outer {
-		if check := r.check(name); check != nil {
-			return *check.Result, true
+		if u := r.use(name); u != nil {
+			return *u.decision, true
 		}
 	}
 	return core.Decision{}, false
@@ -72,7 +80,7 @@ func (r *Result) Rule(name string) (core.Decision, bool) {
 // [core.Reservation.Settle]. If there was nothing to settle then, one later call still counts.
 func (r *Result) SetCost(name string, cost int64) error {
 	for ; r != nil; r = r.outer {
-		if r.check(name) != nil {
+		if r.use(name) != nil {
 			return r.tab.setCost(name, cost)
 		}
 	}
@@ -82,8 +90,8 @@ func (r *Result) SetCost(name string, cost int64) error {
 // Reset makes this caller's allowance under the named rule whole, and lifts any lockout, as after a good login.
 func (r *Result) Reset(ctx context.Context, name string) error {
 	for ; r != nil; r = r.outer {
-		if check := r.check(name); check != nil {
-			return r.guard.gate.config.Limiter.Reset(ctx, *check)
+		if u := r.use(name); u != nil {
+			return r.guard.gate.config.Limiter.Reset(ctx, core.Check{Name: name, Key: u.key, Limit: *u.limit})
 		}
 	}
 	return errNoRule(name)
@@ -93,24 +101,24 @@ func errNoRule(name string) error {
 	return fmt.Errorf("headgate: no rule named %q applied to this request", name)
 }
 
-func (r *Result) check(name string) *core.Check {
-	for i := range r.checks {
-		if r.checks[i].Name == name {
-			return &r.checks[i]
+func (r *Result) use(name string) *use {
+	for i := range r.uses {
+		if r.uses[i].rule.Name == name {
+			return &r.uses[i]
 		}
 	}
 	return nil
 }
 
-// collectDecisions gives each check a place for its own decision.
-func (r *Result) collectDecisions() {
-	if len(r.checks) == 1 {
-		r.checks[0].Result = &r.decision // a lone check's decision is the call's
+// collectDecisions gives each use, and its check, a place for its own decision.
+func (r *Result) collectDecisions(checks []core.Check) {
+	if len(checks) == 1 {
+		r.uses[0].decision = &r.decision // a lone check's decision is the call's
 		return
 	}
-	decisions := make([]core.Decision, len(r.checks))
-	for i := range r.checks {
-		r.checks[i].Result = &decisions[i]
+	decisions := make([]core.Decision, len(checks))
+	for i := range checks {
+		checks[i].Result, r.uses[i].decision = &decisions[i], &decisions[i]
 	}
 }
 
@@ -140,9 +148,9 @@ func newResultContext(parent context.Context, guard *Guard) *resultContext {
 	c := &resultContext{Context: parent}
 	c.result.guard = guard
 	c.result.outer, _ = parent.Value(resultKey{}).(*Result)
-	c.result.checks = c.result.firstCheck[:0]
+	c.result.uses = c.result.firstUse[:0]
 	if n := len(guard.rules); n > 1 {
-		c.result.checks = make([]core.Check, 0, n)
+		c.result.uses = make([]use, 0, n)
 	}
 	return c
 }

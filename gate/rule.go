@@ -103,7 +103,7 @@ func (r *Rule) validate() error {
 		return errors.New("it has both Cost and Estimate: keep one")
 	case r.MaxWait < 0 || r.MaxQueue < 0:
 		return errors.New("its MaxWait and MaxQueue must not be negative")
-	case hasLimit && isInFlight(r.Limit) && (r.MaxWait > 0 || r.CountIf != nil || r.Estimate != nil):
+	case hasLimit && isInFlight(&r.Limit) && (r.MaxWait > 0 || r.CountIf != nil || r.Estimate != nil):
 		return errors.New("an InFlight limit takes no MaxWait, CountIf or Estimate")
 	case hasLimit:
 		return r.Limit.Validate()
@@ -114,24 +114,24 @@ func (r *Rule) validate() error {
 	}
 }
 
-func isInFlight(limit core.Limit) bool {
+func isInFlight(limit *core.Limit) bool {
 	_, per := limit.Rate()
-	return per == 0 && limit != core.Unlimited() && limit.Validate() == nil
+	return per == 0 && *limit != core.Unlimited() && limit.Validate() == nil
 }
 
-// checkFor returns the request's counter and limit under this rule.
-func (r *Rule) checkFor(req keyfunc.Request, x Exchange) (core.Check, error) {
+// fill sets a zero check to the request's counter and limit under this rule.
+func (r *Rule) fill(check *core.Check, req keyfunc.Request, x Exchange) (err error) {
 	if r.Provider != nil {
-		return r.providedCheck(req, x)
+		*check, err = r.providedCheck(req, x)
+		return err
 	}
-	check := r.check(r.keyFor(req, x))
+	check.Name, check.Key, check.Limit, check.OnFailure = r.Name, r.keyFor(req, x), r.Limit, r.OnFailure
 	if r.LimitFor != nil {
-		var err error
 		if check.Limit, err = r.LimitFor(req); err != nil {
-			return core.Check{}, fmt.Errorf("rule %q: LimitFor: %w", r.Name, err)
+			return fmt.Errorf("rule %q: LimitFor: %w", r.Name, err)
 		}
 	}
-	return check, nil
+	return nil
 }
 
 func (r *Rule) keyFor(req keyfunc.Request, x Exchange) string {

@@ -15,7 +15,7 @@ import (
 type tab struct {
 	guard       *Guard
 	reservation *core.Reservation
-	rules       []*Rule // one for each check
+	uses        []use
 
 	mu      sync.Mutex
 	costs   []int64
@@ -23,8 +23,8 @@ type tab struct {
 	closed  bool
 }
 
-func newTab(g *Guard, reservation *core.Reservation, rules []*Rule, checks []core.Check) *tab {
-	t := &tab{guard: g, reservation: reservation, rules: slices.Clone(rules), costs: make([]int64, len(checks))}
+func newTab(g *Guard, reservation *core.Reservation, uses []use, checks []core.Check) *tab {
+	t := &tab{guard: g, reservation: reservation, uses: uses, costs: make([]int64, len(checks))}
 	for i := range checks {
 		t.costs[i] = min(max(checks[i].Cost, 1), core.MaxCount)
 	}
@@ -32,13 +32,13 @@ func newTab(g *Guard, reservation *core.Reservation, rules []*Rule, checks []cor
 }
 
 func (t *tab) wantsStatus() bool {
-	return slices.ContainsFunc(t.rules, func(r *Rule) bool { return r.CountIf != nil })
+	return slices.ContainsFunc(t.uses, func(u use) bool { return u.rule.CountIf != nil })
 }
 
 func (t *tab) setCost(name string, cost int64) error {
 	i := -1
 	if t != nil {
-		i = slices.IndexFunc(t.rules, func(r *Rule) bool { return r.Name == name && r.Estimate != nil })
+		i = slices.IndexFunc(t.uses, func(u use) bool { return u.rule.Name == name && u.rule.Estimate != nil })
 	}
 	if i < 0 {
 		return fmt.Errorf("headgate: rule %q has no cost to correct: give it an Estimate", name)
@@ -64,8 +64,8 @@ func (t *tab) close(status int) {
 	}
 	t.closed = true
 	defer t.reservation.Release() // last, so that whoever gets the slot meets the true cost
-	for i, rule := range t.rules {
-		if rule.CountIf != nil && status != 0 && !rule.CountIf(status) {
+	for i, u := range t.uses {
+		if u.rule.CountIf != nil && status != 0 && !u.rule.CountIf(status) {
 			t.costs[i], t.changed = 0, true
 		}
 	}

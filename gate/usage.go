@@ -35,10 +35,11 @@ func (g *Guard) ServeUsage(x Exchange) error {
 	ctx, req := x.Context(), g.gate.resolver.Request(x)
 	checks, decisions := make([]core.Check, len(g.rules)), make([]core.Decision, len(g.rules))
 	for i := range g.rules {
-		check, err := g.rules[i].checkFor(req, x)
+		check := &checks[i]
+		err := g.rules[i].fill(check, req, x)
 		if errors.Is(err, errDenied) {
 			carrier := newResultContext(ctx, g)
-			carrier.result.deny(g.rules[i].Name)
+			carrier.result.deny(&g.rules[i])
 			carrier.result.outer.hideQuota(x)
 			x.SetContext(carrier)
 			return g.refuse(req, x, &carrier.result)
@@ -47,7 +48,6 @@ func (g *Guard) ServeUsage(x Exchange) error {
 			return g.fail(ctx, x, err)
 		}
 		check.Result, check.OnFailure = &decisions[i], core.FailClosed // this process's own count would mislead
-		checks[i] = check
 	}
 	if _, err := g.gate.config.Limiter.Peek(ctx, checks...); err != nil {
 		return g.fail(ctx, x, err)

@@ -19,6 +19,7 @@ type Source interface {
 	// address stands for a Unix socket.
 	Peer() string
 	// Header returns every line of a header, in order. It is given the name in canonical form.
+	// The slice need last only until the next call.
 	Header(name string) []string
 	Query(name string) string
 	Cookie(name string) string

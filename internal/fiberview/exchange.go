@@ -23,7 +23,12 @@ func (*exchange[C]) Keep(s string) string { return strings.Clone(s) }
 func (x *exchange[C]) SetContext(ctx context.Context) { x.version.SetContext(x.c, ctx) }
 
 func (x *exchange[C]) SetHeader(name string, values []string) {
-	x.headers = slices.DeleteFunc(x.headers, func(h header) bool { return h.name == name })
+	for i := range x.headers {
+		if x.headers[i].name == name {
+			x.headers = slices.Delete(x.headers, i, i+1)
+			break
+		}
+	}
 	if len(values) > 0 {
 		x.headers = append(x.headers, header{name, values})
 	}

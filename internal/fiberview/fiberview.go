@@ -53,7 +53,7 @@ func (v *Version[C]) Middleware(guard *gate.Guard) func(C) error {
 		if !ok {
 			x = new(exchange[C])
 		}
-		x.source = source[C]{v, c, fast}
+		x.source = source[C]{version: v, c: c, fast: fast}
 		fast.SetUserValue(c, x)
 		err := guard.Serve(x)
 		if v.TimeoutStatus(c) == 0 && len(x.endings) == 0 { // otherwise x is still in use
@@ -68,5 +68,7 @@ func (v *Version[C]) Middleware(guard *gate.Guard) func(C) error {
 
 // Usage returns a handler that serves guard's usage report.
 func (v *Version[C]) Usage(guard *gate.Guard) func(C) error {
-	return func(c C) error { return guard.ServeUsage(&exchange[C]{source: source[C]{v, c, v.RequestCtx(c)}}) }
+	return func(c C) error {
+		return guard.ServeUsage(&exchange[C]{source: source[C]{version: v, c: c, fast: v.RequestCtx(c)}})
+	}
 }

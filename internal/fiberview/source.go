@@ -16,6 +16,7 @@ type source[C Ctx] struct {
 	version *Version[C]
 	c       C
 	fast    *fasthttp.RequestCtx
+	line    [1]string // backs what Header returns, which mostly is one line
 }
 
 func (s *source[C]) Context() context.Context { return s.version.Context(s.c) }
@@ -41,8 +42,8 @@ func (s *source[C]) Peer() string {
 	return ip.Unmap().String()
 }
 
-func (s *source[C]) Header(name string) (lines []string) {
-	request := &s.fast.Request.Header
+func (s *source[C]) Header(name string) []string {
+	request, lines := &s.fast.Request.Header, s.line[:0]
 	if s.version.RawHeaders(s.c) { // lookups are then case-sensitive
 		request.VisitAll(func(key, value []byte) {
 			if strings.EqualFold(string(key), name) {

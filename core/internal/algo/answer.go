@@ -50,7 +50,9 @@ func (op *Op) drainedAt(level int64) int64 {
 		left, _ := mulDiv(level+1, op.Period, fading-1, fading)
 		t = end - left + 1
 	case Quota:
-		_, t = op.Calendar.Bounds(op.Aux - 1)
+		if t = op.Aux; t != op.Bounds.Until {
+			_, t = op.Calendar.Bounds(t - 1)
+		}
 	case InFlight:
 		t = op.Now + slotRetry
 	}

@@ -94,11 +94,15 @@ type Op struct {
 // of the Take that it corrects.
 type Outcome struct {
 	State
-	Now     int64 // the store's clock
-	Fits    bool  // this counter had room
+	Now     int64  // the store's clock
+	Bounds  Bounds // a Quota's period at Now; a store may fill in the last one that it saw
+	Fits    bool   // this counter had room
 	Charged bool
 	Err     error // the store failed, and the rest is void
 }
+
+// Bounds is a calendar period: From <= t < Until.
+type Bounds struct{ From, Until int64 }
 
 // Decide judges ops whose states are advanced to the present and, if charge is
 // set and every enforced op fits, charges them. It reports whether they fit.

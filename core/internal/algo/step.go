@@ -30,11 +30,14 @@ func (op *Op) Advance() {
 	case Quota:
 		// Usage counts in every period that overlaps its own, so that a new zone
 		// or anchor never brings the next allowance forward.
-		from, until := op.Calendar.Bounds(op.Now)
-		if s.Used == 0 || s.Aux <= from {
-			s.Used, s.Aux = 0, until
+		b := &op.Bounds
+		if op.Now < b.From || op.Now >= b.Until {
+			b.From, b.Until = op.Calendar.Bounds(op.Now)
 		}
-		s.Aux = max(s.Aux, until)
+		if s.Used == 0 || s.Aux <= b.From {
+			s.Used, s.Aux = 0, b.Until
+		}
+		s.Aux = max(s.Aux, b.Until)
 	case Log, InFlight:
 	}
 	if s.Used == 0 && (op.Kind != Sliding || s.Aux == 0) {

@@ -152,8 +152,13 @@ func (s *Store) read(op *algo.Op, k id, now int64) *entry {
 	} else {
 		op.State = e.state
 	}
+	if op.Kind == algo.Quota && op.Calendar == sh.calendar {
+		op.Bounds = sh.bounds
+	}
 	op.Advance()
-	if op.Kind == algo.Log && e != nil {
+	if op.Kind == algo.Quota {
+		sh.calendar, sh.bounds = op.Calendar, op.Bounds
+	} else if op.Kind == algo.Log && e != nil {
 		var scratch [1]hit
 		l := sh.logOf(e, &scratch)
 		l.measure(op)

@@ -9,8 +9,12 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// maxWork bounds how long a batch holds Redis, and keeps the wire's indexes within a byte.
-const maxWork = 250
+const (
+	// maxWork bounds how long a batch holds Redis, and keeps the wire's indexes within a byte.
+	maxWork = 250
+	// worthSending is the work at which a batch's fixed cost no longer matters.
+	worthSending = 48
+)
 
 // batch is the calls that leave together. They share one deadline and one
 // channel, so that a call costs no timer. It holds copies: nothing in it points
@@ -66,7 +70,9 @@ func (b *batch) add(j job, ops []algo.Op, keys []counter, work int) (index int) 
 	from := len(b.ops)
 	for i := range ops {
 		op := &ops[i]
-		b.ops = append(b.ops, algo.Op{Spec: op.Spec, Cost: op.Cost, Lease: op.Lease, Outcome: algo.Outcome{State: op.State}})
+		b.ops = append(b.ops, algo.Op{})
+		own := &b.ops[from+i]
+		own.Spec, own.Cost, own.Lease, own.State = op.Spec, op.Cost, op.Lease, op.State
 	}
 	b.keys = append(b.keys, keys...)
 	b.requests = append(b.requests, request{mode: j.mode, from: from, to: len(b.ops), solo: j.solo})

@@ -30,9 +30,10 @@ type call struct {
 
 // spec is all of an op but its key. Ops mostly share one, so it is sent once.
 type spec struct {
-	mode algo.Mode
-	op   *algo.Op
-	at   uint16 // on the wire
+	mode   algo.Mode
+	op     *algo.Op
+	at     uint16 // on the wire
+	bounds algo.Bounds
 }
 
 // step is an op on the wire. Identical one-op requests share a step.
@@ -146,7 +147,7 @@ func (c *call) specIndex(mode algo.Mode, op *algo.Op) uint8 {
 	const lookBack = 8 // where every op has a cost of its own, searching gains nothing
 	if mode != algo.Settle {
 		for i := len(c.specs) - 1; i >= max(len(c.specs)-lookBack, 0); i-- {
-			if s := c.specs[i]; s.mode == mode && s.op.Cost == op.Cost && s.op.Lease == op.Lease && s.op.Spec == op.Spec {
+			if s := &c.specs[i]; s.mode == mode && s.op.Cost == op.Cost && s.op.Lease == op.Lease && s.op.Spec == op.Spec {
 				return uint8(i)
 			}
 		}

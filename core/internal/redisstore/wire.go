@@ -52,6 +52,7 @@ func (c *call) encode(h header) []byte {
 		var from, until int64
 		if op.Kind == algo.Quota {
 			from, until = op.Calendar.Bounds(h.now)
+			c.specs[i].bounds = algo.Bounds{From: from, Until: until}
 			notBefore, notAfter = max(notBefore, from), min(notAfter, until-1)
 		}
 		b = append(b, byte(s.mode), byte(op.Kind), flag(op.Shadow))
@@ -135,6 +136,7 @@ func (c *call) replay(b *batch, now int64, states string) error {
 		first := c.steps[next].first
 		r := &b.requests[c.requests[first]]
 		ops := b.ops[r.from:r.to]
+		steps := c.steps[next:]
 		next += len(ops)
 		if r.mode > algo.Peek {
 			continue
@@ -144,7 +146,7 @@ func (c *call) replay(b *batch, now int64, states string) error {
 			if op.State, states, ok = readState(states); !ok {
 				return errReply
 			}
-			if op.Now = now; op.Kind < algo.Log {
+			if op.Now, op.Bounds = now, c.specs[steps[i].spec].bounds; op.Kind < algo.Log {
 				op.Advance()
 			}
 		}
@@ -153,7 +155,7 @@ func (c *call) replay(b *batch, now int64, states string) error {
 			before := &ops[0]
 			r = &b.requests[c.requests[at]]
 			ops = b.ops[r.from:r.to]
-			ops[0].State, ops[0].Now = before.State, now
+			ops[0].Outcome = before.Outcome
 			algo.Decide(ops, r.mode == algo.Take)
 		}
 	}

@@ -49,7 +49,7 @@ func (w *worker) run() {
 			w.land()
 		}
 		for {
-			if l.crowded {
+			if l.crowded && (len(l.queue) == 0 || l.queue[0].work < worthSending) {
 				// Callers that are ready to run would otherwise just miss the batch.
 				l.mu.Unlock()
 				runtime.Gosched()
