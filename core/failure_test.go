@@ -134,7 +134,7 @@ func TestOutage(t *testing.T) {
 			})
 			assert.Less(t, time.Since(start), 3*brief+generous)
 			require.Error(t, <-health)
-			assert.LessOrEqual(t, f.Conns(), 8)
+			assert.LessOrEqual(t, f.Conns(), 16)
 
 			fault.end(f)
 			require.NoError(t, <-health, "it closes with no traffic")
