@@ -15,19 +15,28 @@ import (
 )
 
 // Full batches, with merged and joined ops, give what the same calls give one by one in memory.
+// Keys age with the test's clock, so a TTL that is too short shows too.
 func TestBatchEqualsItsCallsInTurn(t *testing.T) {
 	now := time.Date(2031, time.May, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 	clock := func() int64 { return now }
 	memory := memstore.New(1000)
 	memory.Clock = clock
-	s := New(Config{Client: redistest.Start(t).Client(), Prefix: "hg:", Timeout: time.Minute, OnBatch: func(int) {}, Clock: clock})
+	client := redistest.Start(t).Client()
+	s := New(Config{Client: client, Prefix: "hg:", Timeout: time.Minute, OnBatch: func(int) {}, Clock: clock})
 	w, rng := newWorker(s.root), rand.New(rand.NewPCG(1, 2))
 
-	for range 150 {
-		now += rng.Int64N([]int64{2 * algo.Second, 40 * algo.Second}[rng.IntN(2)])
+	expiries := map[string]int64{}
+	for range 400 {
+		step := rng.Int64N([]int64{3000, 70_000}[rng.IntN(2)])
+		now += 1000 * step
+		for key, end := range expiries {
+			if end <= now {
+				require.NoError(t, client.Del(t.Context(), key).Err())
+			}
+		}
 		b := newBatch(s.elapsed(), time.Minute)
 		var want []algo.Op
-		for b.work < maxWork-10 {
+		for work := []int{1, 8, maxWork - 10}[rng.IntN(3)]; b.work < work; {
 			mode, ops := randomCall(rng)
 			for range 1 + rng.IntN(2)*rng.IntN(6) {
 				if work := weigh(ops); b.work+work <= maxWork {
@@ -37,8 +46,17 @@ func TestBatchEqualsItsCallsInTurn(t *testing.T) {
 				}
 			}
 		}
-		w.flight = flight{batch: b, busy: rng.IntN(2) == 0}
+		w.flight = flight{batch: b, busy: rng.IntN(8) > 0}
+		sentAt := time.Now()
 		w.send()
+		for _, key := range client.Keys(t.Context(), "hg:{?}*").Val() {
+			// A TTL that the script has set is noted, and parked far away so that the next one shows.
+			if ttl := client.PTTL(t.Context(), key).Val(); ttl < 24*time.Hour {
+				require.Positive(t, ttl, key)
+				expiries[key] = now + (ttl + time.Since(sentAt)).Microseconds()
+				require.NoError(t, client.Expire(t.Context(), key, 48*time.Hour).Err())
+			}
+		}
 		for _, r := range b.requests {
 			require.NoError(t, r.err)
 			for i := r.from; i < r.to && r.mode <= algo.Peek; i++ {
@@ -83,5 +101,24 @@ func TestRedisClockPicksThePeriod(t *testing.T) {
 		require.EqualValues(t, i+1, ops[0].Used)
 		require.Equal(t, end, ops[0].WholeAt())
 		s.Close()
+	}
+}
+
+func TestBusyLaneRenewsATTLWhenTheTickOrTheWindowTurns(t *testing.T) {
+	client, start := redistest.Start(t).Client(), time.Date(2031, time.May, 1, 0, 0, 3, 0, time.UTC).UnixMicro()
+	now := start
+	s := New(Config{Client: client, Prefix: "hg:", Timeout: time.Minute, OnBatch: func(int) {}, Clock: func() int64 { return now }})
+	w, ops := newWorker(s.root), []algo.Op{{Spec: algo.Spec{Kind: algo.Fixed, N: 99, Cap: 99, Period: algo.Minute.Span()}, Cost: 1}}
+	keys := s.counters(ops, nil)
+	// Ticks turn at 4.5 s, 57 s and 64.5 s; the window at 60 s.
+	for _, write := range []struct {
+		second int64
+		renews bool
+	}{{0, true}, {4, false}, {5, true}, {58, true}, {59, false}, {61, true}, {62, false}} {
+		now = start + write.second*algo.Second
+		w.flight = flight{batch: newBatch(s.elapsed(), time.Minute), busy: true}
+		w.batch.add(job{mode: algo.Take}, ops, keys, 1)
+		w.send()
+		require.Equal(t, write.renews, client.Persist(t.Context(), keys[0].key).Val(), "at %d s", write.second)
 	}
 }

@@ -2,21 +2,12 @@ package redisstore
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
-)
-
-const (
-	minWindow  = 2  // batches in flight: one for Redis to run while Go fills the next
-	maxWindow  = 8  // on a slow link
-	maxWorkers = 16 // counting those stuck on a connection that hangs
-	// Each further batch in flight needs this much round trip to hide in.
-	windowStep = 125 * time.Microsecond
 )
 
 // lane queues the calls for one node. Callers wait on its timer, so no setting
@@ -26,20 +17,15 @@ type lane struct {
 	node   string
 	offset atomic.Int64 // the node's clock minus ours, in microseconds; errs low
 
-	mu                  sync.Mutex
-	queue               []*batch // oldest first
-	flying              []*batch
-	idle                []*worker
-	workers             int
-	waking              int // workers that were woken and have yet to take a batch
-	watchdog            *time.Timer
-	watching            bool
-	lastSend, lastReply time.Duration
-	rtt                 time.Duration // of the last batch
-	link                time.Duration // the shortest round trip lately, less Redis's work
-	linkSeen            time.Duration
-	load                int  // calls sent, less those that a calm rate accounts for
-	crowded             bool // the last batch had company
+	mu       sync.Mutex
+	queue    []*batch // oldest first
+	flying   []*batch
+	idle     []*worker
+	workers  int
+	waking   int // workers that were woken and have yet to take a batch
+	watchdog *time.Timer
+	watching bool
+	pace
 	breaker
 }
 
@@ -159,8 +145,6 @@ func (l *lane) batchFor(now time.Duration, work int) *batch {
 	return b
 }
 
-func (l *lane) window() int { return min(minWindow+int(l.link/windowStep), maxWindow) }
-
 // dispatch wakes a worker for each queued batch that may leave now.
 func (l *lane) dispatch() {
 	for l.waking < len(l.queue) && l.waking+len(l.flying) < l.window() {
@@ -213,80 +197,6 @@ func (l *lane) abort(b *batch, err error) {
 	l.finish(b, err)
 	close(b.done)
 	b.release()
-}
-
-// heard notes a reply to a batch that left at sentAt.
-func (l *lane) heard(b *batch, sentAt, now time.Duration) {
-	l.lastReply, l.rtt = now, now-sentAt
-	l.crowded = len(b.requests) > 1 || len(l.flying) > 1 || len(l.queue) > 0
-	link := max(l.rtt-time.Duration(b.work)*3*time.Microsecond, 0)
-	if link <= l.link || now-l.linkSeen > time.Second || l.linkSeen == 0 {
-		l.link, l.linkSeen = link, now
-	}
-}
-
-// busy counts b, and reports whether the lane has been sending over 50,000 calls a second for a while.
-func (l *lane) busy(b *batch, now time.Duration) bool {
-	const perCall, threshold = 20 * time.Microsecond, 5000
-	l.load = min(max(l.load-int((now-l.lastSend)/perCall), 0)+len(b.requests), 2*threshold)
-	l.lastSend = now
-	return l.load > threshold
-}
-
-// whyLate tells a flood from a failure: Redis kept answering, and there was too much to send.
-func (l *lane) whyLate(b *batch) error {
-	if b.backlog && l.lastReply > b.born {
-		return algo.ErrOverloaded
-	}
-	return l.timeout()
-}
-
-func (l *lane) timeout() error {
-	return fmt.Errorf("headgate: redis at %s: %w of %v", l.node, errTimeout, l.store.cfg.Timeout)
-}
-
-// oldest is the batch with the nearest deadline.
-func (l *lane) oldest() *batch {
-	if len(l.flying) > 0 {
-		return l.flying[0]
-	}
-	if len(l.queue) > 0 {
-		return l.queue[0]
-	}
-	return nil
-}
-
-// watch arms the lane's one timer. It is not moved when a batch finishes, so a
-// busy lane touches it a few times a second.
-func (l *lane) watch() {
-	b := l.oldest()
-	if l.watching || b == nil {
-		return
-	}
-	l.watching = true
-	if wait := b.deadline - l.store.elapsed(); l.watchdog == nil {
-		l.watchdog = time.AfterFunc(wait, l.expire)
-	} else {
-		l.watchdog.Reset(wait)
-	}
-}
-
-// expire fails the batches whose time is up.
-func (l *lane) expire() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for b := l.oldest(); b != nil && b.deadline <= l.store.elapsed(); b = l.oldest() {
-		if b.sent {
-			b.refs.Add(1) // its worker may release the lane's reference meanwhile
-		}
-		err := l.whyLate(b)
-		l.finish(b, err)
-		l.conclude(b, err, b.deadline)
-		b.release()
-	}
-	l.watching = false
-	l.dispatch()
-	l.watch()
 }
 
 // close waits for the batches under way, and stops the idle workers. The others stop by themselves.

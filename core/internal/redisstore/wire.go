@@ -79,14 +79,14 @@ func (c *call) encode(h header) []byte {
 }
 
 // tick is how long a busy lane goes without renewing a key's TTL.
-func tick(op *algo.Op) int64 { return min(op.Period/8, 10*algo.Second) }
+func tick(op *algo.Op) int64 { return min(op.Period/8, 60*algo.Second) }
 
 // ttl is how long a key lives after a write, in microseconds, debt and lockouts aside.
 func ttl(op *algo.Op, periodLeft int64) int64 {
-	slack := tick(op) + 2000 // and rounding to milliseconds
+	const slack = 2000 // for rounding to milliseconds
 	switch op.Kind {
 	case algo.Bucket:
-		return max(op.Period, op.FillTime()) + slack
+		return max(op.Period, op.FillTime()) + tick(op) + slack
 	case algo.Sliding:
 		return 2*op.Period + slack
 	case algo.Quota:

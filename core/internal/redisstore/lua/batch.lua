@@ -44,8 +44,8 @@ for p = firstOp, #wire, 4 do
     mode, kind, shadow, n, cap, period, cost, lockout, tick, ttl, tail = read('>BBBddddddBc0', wire, where)
     if kind == QUOTA then from, till, tail = read('>dd', wire, tail) end
     plain = (mode ~= TAKE or kind >= LOG) and 0 or n < cap and n or cap
-    -- Setting a TTL triples the cost of a write. So under heavy load a key that
-    -- was written in this tick is changed in place: every TTL has a tick to spare.
+    -- Setting a TTL triples the cost of a write. So under heavy load a key that was written
+    -- in this tick and this window is changed in place. A bucket's TTL has a tick to spare.
     tick = tick > 0 and now - now % tick or now + 1
   end
 
@@ -66,7 +66,7 @@ for p = firstOp, #wire, 4 do
   if plain > 0 and load + amount < plain and lock == 0 and at == now then -- the usual path: all fit, with room to spare
     if not blocked then
       values[k] = pack(STATE, 1, at, at - start, used + amount, aux)
-      if written < tick then ttls[k] = ttl elseif not ttls[k] then ttls[k] = true end
+      ttls[k] = (written < tick or written < start and kind ~= BUCKET) and ttl or ttls[k] or true
     end
   else
     specs = specs or {}
