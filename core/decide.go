@@ -40,7 +40,7 @@ func (l *Limiter) call(ctx context.Context, v verb, checks []Check, d *Decision)
 	e.Results = slices.Grow(e.Results[:0], len(checks))[:len(checks)]
 	var err error
 	if waits {
-		err = l.wait(ctx, v, checks, d, e.Results)
+		err = l.wait(ctx, v, checks, room, d, e.Results)
 	} else {
 		err = l.decide(ctx, v, checks, room, d, e.Results)
 	}

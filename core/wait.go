@@ -38,12 +38,12 @@ func (l *Limiter) Wait(ctx context.Context, checks ...Check) (d Decision, err er
 }
 
 // wait decides again and again, until the call is admitted or not worth waiting for.
-func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, d *Decision, results []Decision) error {
+func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.Op, d *Decision, results []Decision) error {
 	start := time.Now()
 	var mine *place
 	defer func() { l.lines.leave(mine) }()
 	for {
-		if err := l.decide(ctx, v, checks, nil, d, results); err != nil || d.Reason != OverLimit {
+		if err := l.decide(ctx, v, checks, room, d, results); err != nil || d.Reason != OverLimit {
 			return err
 		}
 		// The call waits no longer than its least patient refusing check allows.
