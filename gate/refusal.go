@@ -41,11 +41,13 @@ func (g *Guard) refuse(req keyfunc.Request, x Exchange, result *Result) error {
 		response = refusal(req, *d)
 	}
 	if response.Status < 200 || response.Status > 599 {
-		response.Status = http.StatusTooManyRequests
-		if d.Reason == core.Unavailable {
+		switch d.Reason {
+		case core.Unavailable:
 			response.Status = http.StatusServiceUnavailable
-		} else if d.Reason == core.Denied {
+		case core.Denied:
 			response.Status = http.StatusForbidden
+		default:
+			response.Status = http.StatusTooManyRequests
 		}
 	}
 	contentType := "text/plain; charset=utf-8"
