@@ -34,19 +34,25 @@ if check == 1 then checkRights(keys[counters + 1]) end
 local ttls, reply, replies, refused = { false }, { pack('>c8BI7', id, 1, now), false }, 1, nil
 -- The earlier ops of the present call charge strings at once, to be undone if a later one refuses.
 local undo, undos, setCharges, blocked = nil, 0, nil, false
--- The present spec. Off the usual path it is a table too, kept in specs.
-local where, mode, kind, shadow, n, cap, period, cost, lockout, tick, ttl, from, till, tail, plain, specs
+-- The present spec. Calls with several checks switch at every op, so all but the
+-- first are kept in parsed. Off the usual path a spec is a table too, kept in specs.
+local where, mode, kind, shadow, n, cap, period, cost, lockout, tick, ttl, from, till, tail, plain, parsed, specs
 
 for p = firstOp, #wire, 4 do
   local k, count, high, low = byte(wire, p, p + 3)
   if high * 256 + low ~= where then
-    where = high * 256 + low
-    mode, kind, shadow, n, cap, period, cost, lockout, tick, ttl, tail = read('>BBBddddddBc0', wire, where)
-    if kind == QUOTA then from, till, tail = read('>dd', wire, tail) end
-    plain = (mode ~= TAKE or kind >= LOG) and 0 or n < cap and n or cap
-    -- Setting a TTL triples the cost of a write. So under heavy load a key that was written
-    -- in this tick and this window is changed in place. A bucket's TTL has a tick to spare.
-    tick = tick > 0 and now - now % tick or now + 1
+    parsed, where = where and (parsed or {}), high * 256 + low
+    if parsed and parsed[where] then
+      mode, kind, shadow, n, cap, period, cost, lockout, tick, ttl, tail, plain, from, till = unpack(parsed[where], 1, 14)
+    else
+      mode, kind, shadow, n, cap, period, cost, lockout, tick, ttl, tail = read('>BBBddddddBc0', wire, where)
+      if kind == QUOTA then from, till, tail = read('>dd', wire, tail) end
+      plain = (mode ~= TAKE or kind >= LOG) and 0 or n < cap and n or cap
+      -- Setting a TTL triples the cost of a write. So under heavy load a key that was written
+      -- in this tick and this window is changed in place. A bucket's TTL has a tick to spare.
+      tick = tick > 0 and now - now % tick or now + 1
+      if parsed then parsed[where] = { mode, kind, shadow, n, cap, period, cost, lockout, tick, ttl, tail, plain, from, till } end
+    end
   end
 
   local value, at, start, used, aux, lock, load, written = values[k] or EMPTY
