@@ -122,3 +122,19 @@ func TestBusyLaneRenewsATTLWhenTheTickOrTheWindowTurns(t *testing.T) {
 		require.Equal(t, write.renews, client.Persist(t.Context(), keys[0].key).Val(), "at %d s", write.second)
 	}
 }
+
+func TestBatchSentAgainIsChargedOnce(t *testing.T) {
+	s := New(Config{Client: redistest.Start(t).Client(), Prefix: "hg:", Timeout: time.Minute, OnBatch: func(int) {}})
+	w, spec := newWorker(s.root), algo.Spec{Kind: algo.Fixed, N: 9, Cap: 9, Period: algo.Hour.Span()}
+	for _, size := range []int{1, 100} {
+		for _, want := range []struct{ serial, used int64 }{{1, 1}, {1, 1}, {2, 2}} {
+			w.flight, w.serial = flight{batch: newBatch(s.elapsed(), time.Minute)}, uint64(want.serial)
+			for i := range size {
+				ops := []algo.Op{{Name: strconv.Itoa(size), Key: strconv.Itoa(i), Spec: spec, Cost: 1}}
+				w.batch.add(job{mode: algo.Take}, ops, s.counters(ops, nil), 1)
+			}
+			w.send()
+			require.Equal(t, want.used, w.batch.ops[size-1].Used, "%d calls", size)
+		}
+	}
+}

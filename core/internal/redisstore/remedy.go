@@ -8,7 +8,7 @@ import (
 var errTimeout = errors.New("no answer within the timeout")
 
 // aclRules are the rights that the scripts need, besides their keys.
-const aclRules = "+eval +evalsha +time +mget +set +setrange +pttl +pexpire +unlink " +
+const aclRules = "+eval +evalsha +time +mget +getrange +set +setrange +pttl +pexpire +unlink " +
 	"+zadd +zrem +zrange +zrangebylex +zlexcount +zcount +zcard +zremrangebyrank +zremrangebyscore"
 
 // remedy says what an operator can do about err. It looks inside the text,

@@ -17,7 +17,7 @@ const clusterRules = "+cluster|slots +command +asking"
 // keyedArgs follow the key in a call of each command that changes nothing, if the key does not exist.
 var keyedArgs = map[string][]string{
 	"mget": {}, "pttl": {}, "unlink": {}, "zcard": {},
-	"set": {"", "XX"}, "setrange": {"0", ""}, "pexpire": {"1"}, "zadd": {"XX", "0", ""}, "zrem": {""},
+	"set": {"", "XX"}, "getrange": {"0", "0"}, "setrange": {"0", ""}, "pexpire": {"1"}, "zadd": {"XX", "0", ""}, "zrem": {""},
 	"zrangebylex": {"-", "+"}, "zlexcount": {"-", "+"},
 	"zrange": {"0", "0"}, "zcount": {"0", "0"}, "zremrangebyrank": {"0", "0"}, "zremrangebyscore": {"0", "0"},
 }

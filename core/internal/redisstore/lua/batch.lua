@@ -22,7 +22,13 @@ if now == 0 then
   now = time[1] * 1e6 + time[2]
 end
 
-local values = call('MGET', unpack(keys))
+-- A large batch's receipt is large too, so it is loaded only if its ID may be ours.
+local loaded = #keys
+if counters > 32 and loaded > counters then
+  local last = redis.pcall('GETRANGE', keys[loaded], '0', '7')
+  if last ~= id and type(last) == 'string' then loaded = counters end
+end
+local values = call('MGET', unpack(keys, 1, loaded))
 local receipt = values[counters + 1]
 if receipt and receipt:sub(1, 8) == id then return receipt end
 if now < notBefore or now > notAfter then return pack('>c8BI7', id, 0, now) end
