@@ -66,7 +66,7 @@ func (l *lane) conclude(b *batch, err error, now time.Duration) {
 	}
 	open := l.open
 	if open != nil && !l.store.closed.Load() {
-		l.scheduleProbe()
+		arm(&l.prober, probeInterval, l.probe)
 	}
 
 	l.mu.Unlock()
@@ -85,14 +85,6 @@ func (l *lane) conclude(b *batch, err error, now time.Duration) {
 	}
 	if (was == nil) != (open == nil) {
 		cfg.OnHealth(l.node, open)
-	}
-}
-
-func (l *lane) scheduleProbe() {
-	if l.prober == nil {
-		l.prober = time.AfterFunc(probeInterval, l.probe)
-	} else {
-		l.prober.Reset(probeInterval)
 	}
 }
 

@@ -71,20 +71,26 @@ func (s *Store) survey() string {
 	}
 }
 
+// owner returns the node that holds key, or nil if that is not known. A plain client is not sharded.
+func (s *Store) owner(ctx context.Context, key string) (node *redis.Client, sharded bool) {
+	switch c := s.cfg.Client.(type) {
+	case *redis.ClusterClient:
+		node, _ = c.MasterForKey(ctx, key)
+	case *redis.Ring:
+		node, _ = c.GetShardClientForKey(key)
+	default:
+		return nil, false
+	}
+	return node, true
+}
+
 // laneFor never blocks: a Cluster's keys take the root lane until its slots are known.
 func (s *Store) laneFor(key string) *lane {
 	if !s.routed.Load() {
 		return s.root
 	}
-	var node *redis.Client
-	var err error
-	switch c := s.cfg.Client.(type) {
-	case *redis.ClusterClient:
-		node, err = c.MasterForKey(context.Background(), key)
-	case *redis.Ring:
-		node, err = c.GetShardClientForKey(key)
-	}
-	if node == nil || err != nil {
+	node, _ := s.owner(context.Background(), key)
+	if node == nil {
 		return s.root // sending there reports the cause
 	}
 	addr := node.Options().Addr

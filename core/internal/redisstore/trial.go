@@ -51,16 +51,8 @@ func (t *Trial) op(kind algo.Kind) []algo.Op {
 func (t *Trial) counter(kind algo.Kind) counter { return counterOf(t.store.cfg.Prefix, &t.op(kind)[0]) }
 
 func (t *Trial) onNode(ctx context.Context) bool {
-	var owner *redis.Client
-	switch c := t.store.cfg.Client.(type) {
-	case *redis.ClusterClient:
-		owner, _ = c.MasterForKey(ctx, t.counter(algo.Fixed).key)
-	case *redis.Ring:
-		owner, _ = c.GetShardClientForKey(t.counter(algo.Fixed).key)
-	default:
-		return true
-	}
-	return t.node == redis.UniversalClient(owner)
+	owner, sharded := t.store.owner(ctx, t.counter(algo.Fixed).key)
+	return !sharded || t.node == redis.UniversalClient(owner)
 }
 
 // Rights returns the ACL rules that the user lacks, and whether the node refuses writes as a replica.

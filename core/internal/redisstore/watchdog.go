@@ -38,10 +38,15 @@ func (l *lane) watch() {
 		return
 	}
 	l.watching = true
-	if wait := b.deadline - l.store.elapsed(); l.watchdog == nil {
-		l.watchdog = time.AfterFunc(wait, l.expire)
+	arm(&l.watchdog, b.deadline-l.store.elapsed(), l.expire)
+}
+
+// arm sets a timer that is made on first use, and always runs f.
+func arm(timer **time.Timer, wait time.Duration, f func()) {
+	if *timer == nil {
+		*timer = time.AfterFunc(wait, f)
 	} else {
-		l.watchdog.Reset(wait)
+		(*timer).Reset(wait)
 	}
 }
 
