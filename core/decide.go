@@ -54,9 +54,9 @@ func (l *Limiter) call(ctx context.Context, v verb, checks []Check, d *Decision)
 // epoch makes timing one reading of the monotonic clock, where time.Now takes two.
 var epoch = time.Now()
 
-// decide is the one path of every decision. results, if not nil, gets each check's.
+// decide is the path of every decision but Allow's short one. results, if not nil, gets each check's.
 func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []algo.Op, d *Decision, results []Decision) error {
-	ops, limited, err := l.prepare(ctx, v, checks, room)
+	ops, err := l.prepare(ctx, v, checks, room)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 		}
 		if firstErr(ops) != nil {
 			causes = make([]error, len(ops))
-			l.fallBack(ctx, v.mode, limited, ops, causes)
+			l.fallBack(ctx, v.mode, checks, ops, causes)
 		}
 		for i := range ops {
 			if causes == nil || causes[i] == nil {
@@ -115,16 +115,15 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 }
 
 // prepare validates checks, and appends an op to ops for each that has a limit.
-// It returns those checks too.
-func (l *Limiter) prepare(ctx context.Context, v verb, checks []Check, ops []algo.Op) ([]algo.Op, []Check, error) {
+func (l *Limiter) prepare(ctx context.Context, v verb, checks []Check, ops []algo.Op) ([]algo.Op, error) {
 	if len(checks) > MaxChecks {
-		return nil, nil, fmt.Errorf("headgate: %d checks in one call, and the most is %d", len(checks), MaxChecks)
+		return nil, fmt.Errorf("headgate: %d checks in one call, and the most is %d", len(checks), MaxChecks)
 	}
 	for i := range checks {
 		c := &checks[i]
 		if !c.plain() {
 			if err := c.validate(v); err != nil {
-				return nil, nil, fmt.Errorf("headgate: check %q: %w", c.Name, err)
+				return nil, fmt.Errorf("headgate: check %q: %w", c.Name, err)
 			}
 		}
 		if c.Limit.unlimited {
@@ -138,17 +137,14 @@ func (l *Limiter) prepare(ctx context.Context, v verb, checks []Check, ops []alg
 		}
 		for j := range len(ops) - 1 {
 			if op.SameCounter(&ops[j]) {
-				return nil, nil, fmt.Errorf("headgate: check %q: two checks in one call share a counter; name them apart, or add up their costs", c.Name)
+				return nil, fmt.Errorf("headgate: check %q: two checks in one call share a counter; name them apart, or add up their costs", c.Name)
 			}
 		}
 	}
 	if l.closed.Load() {
-		return nil, nil, ErrClosed
+		return nil, ErrClosed
 	}
-	if len(ops) < len(checks) && l.redis != nil {
-		checks = slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Limit.unlimited })
-	}
-	return ops, checks, ctx.Err()
+	return ops, ctx.Err()
 }
 
 // plain reports whether c is valid for every verb, has a counter, and never waits.

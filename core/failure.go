@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/headgate/headgate/core/internal/algo"
@@ -45,6 +46,9 @@ func (f Fallback) Fallback(Failure) Fallback { return f }
 // fallBack decides the ops that Redis failed, keeping the call all or nothing.
 // It leaves each one's cause in causes. One that is not counted locally keeps its Err.
 func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op, causes []error) {
+	if len(checks) > len(ops) { // line them up: an unlimited check has no op
+		checks = slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Limit.unlimited })
+	}
 	var fewOps [4]algo.Op
 	var fewIndexes [4]int
 	local, indexes, allowed := fewOps[:0], fewIndexes[:0], true

@@ -67,7 +67,7 @@ func (l *Limiter) Peek(ctx context.Context, checks ...Check) (d Decision, err er
 
 // Reset makes the checks' allowances whole, and lifts their lockouts. If Redis fails, it returns the error.
 func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
-	ops, _, err := l.prepare(ctx, verb{mode: algo.Reset}, checks, nil)
+	ops, err := l.prepare(ctx, verb{mode: algo.Reset}, checks, nil)
 	if err != nil || len(ops) == 0 {
 		return err
 	}

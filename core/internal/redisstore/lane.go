@@ -108,7 +108,11 @@ func (l *lane) await(ctx context.Context, j job, b *batch, index int, ops []algo
 		case <-late:
 		}
 		l.mu.Lock()
-		sent, cause := b.sent, l.whyLate(b)
+		sent := b.sent
+		var cause error
+		if err == nil {
+			cause = l.whyLate(b)
+		}
 		if !sent && j.mode != algo.Settle { // a refund is worth sending even so
 			b.requests[index].gone = true
 		}
