@@ -16,26 +16,11 @@ import (
 	"github.com/headgate/headgate/internal/redistest"
 )
 
-func TestHistogramIsWithinOnePercentAtEveryScale(t *testing.T) {
-	for d := time.Duration(1); d < longest; d += d/7 + 1 {
-		var h histogram
-		h.add(d)
-		require.InEpsilon(t, d, h.quantile(0.5), 0.01)
-	}
-	var h histogram
-	h.add(time.Hour)
-	require.InEpsilon(t, longest, h.quantile(0.5), 0.01)
-}
-
-func TestQuantilesSpanMergedHistograms(t *testing.T) {
-	var low, high histogram
-	for d := range time.Duration(50) {
-		low.add(1 + d)
-		high.add(51 + d)
-	}
-	low.merge(&high)
-	assert.EqualValues(t, 50, low.quantile(0.5))
-	assert.EqualValues(t, 99, low.quantile(0.99))
+func TestHistogramIsSmallAndKeepsEvenTheLongestCallWithoutAllocating(t *testing.T) {
+	h := newHistogram()
+	assert.Less(t, h.ByteSize(), 24<<10)
+	assert.Zero(t, testing.AllocsPerRun(100, func() { record(h, time.Hour) }))
+	assert.InEpsilon(t, longestLatency, h.ValueAtPercentile(50), 0.01)
 }
 
 func TestSummaryTakesMediansButKeepsEveryFailure(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
 // A load is callers that each ask again as soon as they have an answer. They
@@ -16,10 +18,14 @@ type load struct {
 	stride  int // calls between two readings of the clock
 }
 
+// A caller holds what it writes to by value, and ends in padding, so that it
+// shares no cache line with another caller.
 type caller struct {
-	source rand.PCG // Held here, so that it shares no cache line with another's.
-	next   func() int
+	source  rand.PCG
+	next    func() int
+	latency hdrhistogram.Histogram
 	tally
+	_ [128]byte
 }
 
 // A tally is what one caller saw, or all of them.
@@ -27,7 +33,6 @@ type tally struct {
 	counted   int64
 	uncounted int64 // degraded, failed, or not the answer that the scenario is about
 	failure   error // the cause of one of those
-	latency   histogram
 }
 
 type loadResult struct {
@@ -45,7 +50,7 @@ func (s scenario) newLoad(decide decider, keys []string, seed uint64) load {
 		l.stride = 256
 	}
 	for i := range s.callers {
-		c := &caller{}
+		c := &caller{latency: *newHistogram()}
 		c.source.Seed(uint64(i), seed)
 		c.next = picker(rand.New(&c.source), len(keys), s.skewed)
 		l.callers = append(l.callers, c)
@@ -78,11 +83,14 @@ func (l load) run(d time.Duration) *loadResult {
 	elapsed := time.Since(start)
 	mallocs = memStats().Mallocs - mallocs
 	total := &loadResult{elapsed: elapsed, mallocs: mallocs}
+	latency := newHistogram()
 	for _, c := range l.callers {
 		total.merge(&c.tally)
+		latency.Merge(&c.latency)
 	}
 	if l.stride == 1 {
-		total.p50, total.p99 = total.latency.quantile(0.50), total.latency.quantile(0.99)
+		total.p50 = time.Duration(latency.ValueAtPercentile(50))
+		total.p99 = time.Duration(latency.ValueAtPercentile(99))
 	}
 	return total
 }
@@ -100,7 +108,7 @@ func (l load) call(ctx context.Context, c *caller, start time.Time, d time.Durat
 		}
 		after := time.Since(start)
 		if err == nil {
-			c.latency.add(after - before)
+			record(&c.latency, after-before)
 		}
 		if after >= d {
 			return
@@ -112,7 +120,6 @@ func (l load) call(ctx context.Context, c *caller, start time.Time, d time.Durat
 func (t *tally) merge(other *tally) {
 	t.counted += other.counted
 	t.uncounted += other.uncounted
-	t.latency.merge(&other.latency)
 	if t.failure == nil {
 		t.failure = other.failure
 	}

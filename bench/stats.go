@@ -1,48 +1,27 @@
 package main
 
 import (
-	"math"
-	"math/bits"
 	"slices"
 	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
+// Every caller has a histogram, so these keep it small: 22 KiB, or 44 MiB for 2,048 callers.
 const (
-	stepBits    = 6 // Each doubling has 64 buckets, so a quantile is within 1%.
-	longestBits = 36
-	longest     = time.Duration(1<<longestBits - 1) // about 69 s
+	finestLatency  = 16 * time.Nanosecond // The table shows nothing finer than 100 ns.
+	longestLatency = 4 * time.Second      // A longer call is recorded as this long.
+	latencyDigits  = 2                    // A percentile is within 1%, or within finestLatency.
 )
 
-// A histogram counts durations in constant space and without allocating.
-type histogram [(longestBits - stepBits + 1) << stepBits]uint32
-
-func (h *histogram) add(d time.Duration) {
-	n := uint64(min(d, longest))
-	shift := max(bits.Len64(n)-stepBits-1, 0)
-	h[shift<<stepBits+int(n>>shift)]++
+func newHistogram() *hdrhistogram.Histogram {
+	return hdrhistogram.New(finestLatency.Nanoseconds(), longestLatency.Nanoseconds(), latencyDigits)
 }
 
-func (h *histogram) merge(other *histogram) {
-	for i, count := range other {
-		h[i] += count
-	}
-}
-
-// quantile returns the middle of the bucket that holds the share q of the durations.
-func (h *histogram) quantile(q float64) time.Duration {
-	var total int64
-	for _, count := range h {
-		total += int64(count)
-	}
-	rank := int64(math.Ceil(q * float64(total)))
-	for i, count := range h {
-		if rank -= int64(count); rank <= 0 {
-			shift := max(i>>stepBits-1, 0)
-			width := time.Duration(1) << shift
-			return time.Duration(i-shift<<stepBits)*width + width/2
-		}
-	}
-	return longest
+// record counts one call's latency, without allocating.
+func record(h *hdrhistogram.Histogram, latency time.Duration) {
+	// The only error is for a value out of range, which min rules out.
+	_ = h.RecordValue(min(latency, longestLatency).Nanoseconds())
 }
 
 // A sample is the figures of one run. One that does not apply is NaN.
