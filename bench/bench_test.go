@@ -53,6 +53,15 @@ func TestAdaptersAreJudgedByTheTimeThatTheyAdd(t *testing.T) {
 	assert.Equal(t, "1.66x MISSED", judge(r, taking(1600)))
 }
 
+func TestALoneCallerMayBeFivePercentSlowerThanTheFastestRival(t *testing.T) {
+	r := result{scenario{basis: byLatency, target: p50Within(5)}, []row{
+		{contender{role: rival}, sample{rate: 500, p50: 2000 * time.Microsecond}},
+		{contender{role: rival}, sample{rate: 1000, p50: 1000 * time.Microsecond}},
+	}}
+	assert.Equal(t, "0.95x met", judge(r, sample{p50: 1050 * time.Microsecond}))
+	assert.Equal(t, "0.95x MISSED", judge(r, sample{p50: 1051 * time.Microsecond}))
+}
+
 func judge(r result, ours sample) string {
 	return times(r.ratio(row{sample: ours})) + " " + string(r.verdict(row{sample: ours}))
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// sweep returns the scenarios without targets. Each changes one thing in a
+// sweep returns the scenarios that -all adds. Each changes one thing in a
 // store's usual work.
 func sweep() []scenario {
 	onServer := scenario{

@@ -47,6 +47,13 @@ func keeps(percent float64) target {
 	}}
 }
 
+// p50Within allows a median latency that many percent above the fastest rival's.
+func p50Within(percent float64) target {
+	return target{fmt.Sprintf("p50 within %g%%", percent), []role{rival}, func(c comparison) bool {
+		return 100*float64(c.ours.p50) <= (100+percent)*float64(c.rival.p50)
+	}}
+}
+
 func withinRoundTrips(n float64) target {
 	return target{fmt.Sprintf("p50 within %g trips", n), []role{baseline}, func(c comparison) bool {
 		return c.ours.p50.Seconds() <= n*c.baseline.p50.Seconds()
