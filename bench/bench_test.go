@@ -83,6 +83,15 @@ func TestLoadCountsOnlyTheAnswerThatItIsAbout(t *testing.T) {
 	}
 }
 
+func TestAMixCountsBothAnswersAndShowsDrift(t *testing.T) {
+	admitSome := func(_ context.Context, key string) error { return outcome(key == "fresh" || key == "refilled", nil) }
+	decide := countingRefusalsOf([]string{"used up", "refilled"}, admitSome)
+	assert.NoError(t, decide(t.Context(), "fresh"))
+	assert.NoError(t, decide(t.Context(), "used up"))
+	assert.ErrorIs(t, decide(t.Context(), "refilled"), errAdmitted)
+	assert.ErrorIs(t, decide(t.Context(), "ran out"), errRefused)
+}
+
 func TestWrkErrorsDoNotCount(t *testing.T) {
 	got, err := parseWrk("Requests/sec: 100\nresult 100 7 2 1000000 30 90\n")
 	require.NoError(t, err)

@@ -6,6 +6,7 @@ import (
 	"log"
 	"math"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -119,6 +120,11 @@ func (s scenario) warmUp(env setup, c contender, a app, decide decider, d time.D
 	if s.refused {
 		decide = countingRefusals(decide)
 	}
+	if s.usedUpKeys > 0 {
+		usedUp := env.keys[:s.usedUpKeys]
+		touch(decide, slices.Repeat(usedUp, int(s.limit)))
+		decide = countingRefusalsOf(usedUp, decide)
+	}
 	first, second := s.newLoad(decide, env.keys, 0), s.newLoad(decide, env.keys, 1)
 	first.run(d / 5)
 	return func() *loadResult { return second.run(d) }
@@ -136,6 +142,22 @@ func countingRefusals(decide decider) decider {
 		default:
 			return err
 		}
+	}
+}
+
+// countingRefusalsOf counts the refusals of the used-up keys, and the admissions
+// of the rest. If the mix drifts during a run, that shows as uncounted decisions.
+func countingRefusalsOf(usedUp []string, decide decider) decider {
+	isUsedUp := make(map[string]bool, len(usedUp))
+	for _, key := range usedUp {
+		isUsedUp[key] = true
+	}
+	expectRefusal := countingRefusals(decide)
+	return func(ctx context.Context, key string) error {
+		if isUsedUp[key] {
+			return expectRefusal(ctx, key)
+		}
+		return decide(ctx, key)
 	}
 }
 

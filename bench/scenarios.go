@@ -15,6 +15,7 @@ type scenario struct {
 	keyBytes   int  // 0 leaves keys short
 	skewed     bool // Keys are picked by Zipf's law, and not uniformly.
 	refused    bool // Refusals count, and admissions do not.
+	usedUpKeys int  // This many keys start used up. Their refusals count, as do the others' admissions.
 	topology   topology
 	driver     driver
 	contenders []contender

@@ -18,8 +18,13 @@ func sweep() []scenario {
 		name: "sweep/local", callers: 2, keys: 10_000, limit: 1_000_000,
 		topology: inProcess, driver: inBulk, contenders: []contender{goLimiter, slidingWindow},
 	}
+	mixed := onServer.vary("mixed", func(s *scenario) {
+		s.usedUpKeys = s.keys / 20
+		// This is quick to use up, and the other keys last for three million calls.
+		s.limit = 300
+	})
 	return slices.Concat(
-		verbSweep(onServer), trafficSweep(onServer),
+		verbSweep(onServer), []scenario{mixed}, trafficSweep(onServer),
 		verbSweep(onCluster),
 		verbSweep(local), trafficSweep(local),
 	)
