@@ -39,7 +39,7 @@ func writeChart(path string, results []result) error {
 	}
 	svg := fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img"
   font-family="system-ui, sans-serif" font-size="13" fill="%[3]s">
-<title>Requests a second, of Headgate and other limiters. Longer is better.</title>
+<title>Headgate and other limiters. For Redis µs a decision, shorter is better. For requests a second, longer is better.</title>
 %[4]s</svg>
 `, chartWidth, y, inkColour, &shapes)
 	return os.WriteFile(path, []byte(svg), 0o644)
@@ -49,17 +49,23 @@ func writeChart(path string, results []result) error {
 func drawGroup(w *strings.Builder, r result, y int) int {
 	y += lineHeight
 	fmt.Fprintf(w, `<text x="4" y="%d" font-size="14" font-weight="600">%s</text>`+"\n", y-3, html.EscapeString(r.scenario.headline))
-	rows := slices.SortedStableFunc(slices.Values(r.rows), func(a, b row) int { return cmp.Compare(b.rate, a.rate) })
+	byScore := func(a, b row) int { return cmp.Compare(r.score(a), r.score(b)) }
+	highest := r.score(slices.MaxFunc(r.rows, byScore))
+	// The best comes first, which is the lowest cost or the highest rate.
+	rows := slices.SortedStableFunc(slices.Values(r.rows), byScore)
+	if r.scenario.basis == byRate {
+		slices.Reverse(rows)
+	}
 	for _, row := range rows {
 		y += lineHeight
 		colour := otherColour
 		if row.role == judged {
 			colour = oursColour
 		}
-		length := int(longestBar * row.rate / rows[0].rate)
+		length := int(longestBar * r.score(row) / highest)
 		fmt.Fprintf(w, `<text x="%d" y="%d" text-anchor="end">%s</text>`, labelWidth-8, y-3, html.EscapeString(row.name))
 		fmt.Fprintf(w, `<rect x="%d" y="%d" width="%d" height="14" rx="2" fill="%s"/>`, labelWidth, y-14, length, colour)
-		fmt.Fprintf(w, `<text x="%d" y="%d">%s</text>`+"\n", labelWidth+length+6, y-3, perSecond(row.rate))
+		fmt.Fprintf(w, `<text x="%d" y="%d">%s</text>`+"\n", labelWidth+length+6, y-3, r.scenario.basis.format(r.score(row)))
 	}
 	return y + lineHeight/2
 }

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"strings"
 )
 
 type result struct {
@@ -24,7 +26,13 @@ const (
 	byAddedTime       // the time of a call, less the baseline's
 	byLatency         // p50
 	byMemory
+	byRedisCPU
+	byAOFBytes
 )
+
+// isRedisCost reports whether the figure is what a decision costs Redis. The
+// fastest rival need not be the cheapest, so such a figure is set beside every rival's.
+func (b basis) isRedisCost() bool { return b == byRedisCPU || b == byAOFBytes }
 
 func (r result) fastest(among role) (best row, found bool) {
 	for _, row := range r.rows {
@@ -38,7 +46,18 @@ func (r result) fastest(among role) (best row, found bool) {
 func (r result) compare(row row) comparison {
 	fastestRival, _ := r.fastest(rival)
 	bare, _ := r.fastest(baseline)
-	return comparison{row.sample, fastestRival.sample, bare.sample}
+	return comparison{ours: row.sample, rival: fastestRival.sample, baseline: bare.sample, rivals: r.rivals()}
+}
+
+// rivals returns the figures of the rivals that ran, by name.
+func (r result) rivals() map[string]sample {
+	byName := make(map[string]sample)
+	for _, row := range r.rows {
+		if row.role == rival {
+			byName[row.name] = row.sample
+		}
+	}
+	return byName
 }
 
 // score returns the row's figure on the scenario's basis, or NaN if that needs
@@ -54,6 +73,10 @@ func (r result) score(row row) float64 {
 		return micros(row.p50)
 	case byMemory:
 		return row.bytesPerKey
+	case byRedisCPU:
+		return row.redisCPU
+	case byAOFBytes:
+		return row.aofBytes
 	default:
 		return row.rate
 	}
@@ -71,6 +94,35 @@ func (r result) ratio(row row) float64 {
 	}
 	// Rounded down, so that a near miss does not print as its target.
 	return math.Floor(ratio*100) / 100
+}
+
+// ratioText gives the range of the rows' ratios. A cost to Redis is given as its
+// target is, as a multiple of each rival's, so there less is better.
+func (r result) ratioText(rows ...row) string {
+	if !r.scenario.basis.isRedisCost() {
+		var ratios []float64
+		for _, row := range rows {
+			ratios = append(ratios, r.ratio(row))
+		}
+		return span(ratios, times)
+	}
+	var texts []string
+	for _, other := range r.rows {
+		if other.role == rival && len(rows) > 0 {
+			texts = append(texts, span(r.multiples(rows, other), times)+" "+other.name+"'s")
+		}
+	}
+	return cmp.Or(strings.Join(texts, ", "), "-")
+}
+
+// multiples returns each row's score as a multiple of another row's.
+func (r result) multiples(rows []row, of row) []float64 {
+	var multiples []float64
+	for _, row := range rows {
+		// Rounded up, so that a near miss does not print as its target.
+		multiples = append(multiples, math.Ceil(r.score(row)/r.score(of)*100)/100)
+	}
+	return multiples
 }
 
 // overhead says what the row costs beside the baseline, if there is one.
@@ -107,7 +159,13 @@ func (r result) verdict(row row) verdict {
 			return unjudged
 		}
 	}
-	if target.met(r.compare(row)) {
+	c := r.compare(row)
+	for _, name := range target.needsRivals {
+		if _, found := c.rivals[name]; !found {
+			return unjudged
+		}
+	}
+	if target.met(c) {
 		return met
 	}
 	return missed

@@ -9,18 +9,20 @@ import (
 	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
-// A load is callers that each ask again as soon as they have an answer. They
-// write to nothing shared, so the harness costs little but its readings of the clock.
+// A load is callers that each ask again as soon as they have an answer, or after
+// a pause. They write to nothing shared, so the harness costs little but its
+// readings of the clock.
 type load struct {
-	decide  decider
 	keys    []string
 	callers []*caller
-	stride  int // calls between two readings of the clock
+	stride  int           // calls between two readings of the clock
+	pause   time.Duration // between two calls; no part of their latency
 }
 
 // A caller holds what it writes to by value, and ends in padding, so that it
 // shares no cache line with another caller.
 type caller struct {
+	decide  decider
 	source  rand.PCG
 	next    func() int
 	latency hdrhistogram.Histogram
@@ -45,12 +47,15 @@ type loadResult struct {
 // newLoad picks keys in an order that depends only on seed, so that every
 // contender gets the same.
 func (s scenario) newLoad(decide decider, keys []string, seed uint64) load {
-	l := load{decide: decide, keys: keys, stride: 1}
+	l := load{keys: keys, stride: 1}
 	if s.driver == inBulk {
 		l.stride = 256
 	}
+	if s.driver == asFleet {
+		l.pause = fleetPause
+	}
 	for i := range s.callers {
-		c := &caller{latency: *newHistogram()}
+		c := &caller{decide: decide, latency: *newHistogram()}
 		c.source.Seed(uint64(i), seed)
 		c.next = picker(rand.New(&c.source), len(keys), s.skewed)
 		l.callers = append(l.callers, c)
@@ -99,7 +104,7 @@ func (l load) call(ctx context.Context, c *caller, start time.Time, d time.Durat
 	for before := time.Since(start); ; {
 		var err error
 		for range l.stride {
-			if err = l.decide(ctx, l.keys[c.next()]); err == nil {
+			if err = c.decide(ctx, l.keys[c.next()]); err == nil {
 				c.counted++
 			} else {
 				c.uncounted++
@@ -114,6 +119,10 @@ func (l load) call(ctx context.Context, c *caller, start time.Time, d time.Durat
 			return
 		}
 		before = after
+		if l.pause > 0 {
+			time.Sleep(l.pause)
+			before = time.Since(start)
+		}
 	}
 }
 

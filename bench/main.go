@@ -34,7 +34,7 @@ func main() {
 	flag.TextVar(&o.run, "run", anything, "run the scenarios that match this `regexp`")
 	flag.TextVar(&o.only, "only", anything, "run the contenders that match this `regexp`")
 	flag.IntVar(&o.rounds, "rounds", 5, "measurements of each contender")
-	flag.DurationVar(&o.duration, "time", 350*time.Millisecond, "length of one measurement; a third of it in bulk, and whole seconds under wrk")
+	flag.DurationVar(&o.duration, "time", 350*time.Millisecond, "length of one measurement; a third of it in bulk, three times it in a fleet, and whole seconds under wrk")
 	flag.BoolVar(&o.sweep, "all", false, "add the sweep: more scenarios, without targets")
 	flag.StringVar(&o.markdown, "markdown", "", "put the results between "+startMarker+" and "+endMarker+" in this `file`")
 	flag.StringVar(&o.chart, "chart", "", "draw the headline scenarios in this SVG `file`")

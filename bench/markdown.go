@@ -50,14 +50,17 @@ func updatePage(path, conditions string, results []result) error {
 }
 
 func (r result) markdownCells() string {
-	var scores, ratios []float64
+	var ours []row
+	var scores []float64
 	var others []string
 	best, _ := r.fastest(rival)
 	for _, row := range r.rows {
 		switch {
 		case row.role == judged:
-			scores, ratios = append(scores, r.score(row)), append(ratios, r.ratio(row))
-		case row.role == rival && row.name != best.name:
+			ours = append(ours, row)
+			scores = append(scores, r.score(row))
+		case row.role == rival && row.name != best.name && !r.scenario.basis.isRedisCost():
+			// A slower rival is left out.
 		case row.role == baseline && r.scenario.basis == byAddedTime:
 			others = append(others, row.name+" "+figure(1e9/row.rate, 0, " ns"))
 		default:
@@ -66,7 +69,7 @@ func (r result) markdownCells() string {
 	}
 	s := r.scenario
 	return fmt.Sprintf("| %s | %d | %d | %s | %s | %s |", s.name, s.callers, s.keys,
-		span(scores, s.basis.format), cmp.Or(strings.Join(others, ", "), "-"), span(ratios, times))
+		span(scores, s.basis.format), cmp.Or(strings.Join(others, ", "), "-"), r.ratioText(ours...))
 }
 
 func (b basis) format(score float64) string {
@@ -75,7 +78,9 @@ func (b basis) format(score float64) string {
 		return "+" + figure(score, 0, " ns")
 	case byLatency:
 		return figure(score/1e3, 2, " ms")
-	case byMemory:
+	case byRedisCPU:
+		return figure(score, 1, " µs")
+	case byMemory, byAOFBytes:
 		return figure(score, 0, " B")
 	default:
 		return perSecond(score)

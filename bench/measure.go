@@ -70,10 +70,12 @@ func (s scenario) measure(env setup, b backend, c contender, d time.Duration) sa
 		}
 	}
 
-	run := s.warmUp(env, c, a, decide, d)
+	run := s.warmUp(env, b, c, a, decide, d)
+	aofBefore := b.aofSize(env.scope)
 	cpuBefore := b.cpu()
 	got := run()
 	cpu := b.cpu() - cpuBefore
+	aofBytes := b.aofSize(env.scope) - aofBefore
 
 	if got.counted == 0 {
 		env.Fatalf("no decision counted: %w", got.failure)
@@ -88,6 +90,7 @@ func (s scenario) measure(env setup, b backend, c contender, d time.Duration) sa
 		p99:         got.p99,
 		allocs:      float64(got.mallocs) / n,
 		redisCPU:    math.NaN(),
+		aofBytes:    aofBytes / n,
 		bytesPerKey: bytesPerKey,
 		uncounted:   got.uncounted,
 	}
@@ -107,9 +110,12 @@ func (c contender) start(env setup) (app, decider) {
 }
 
 // warmUp readies the scenario's driver, and returns the run that is to be timed.
-func (s scenario) warmUp(env setup, c contender, a app, decide decider, d time.Duration) func() *loadResult {
+func (s scenario) warmUp(env setup, b backend, c contender, a app, decide decider, d time.Duration) func() *loadResult {
 	if s.driver == overHTTP { // Creating the keys has warmed it.
 		return func() *loadResult { return runWrk(env, a, s.callers, d) }
+	}
+	if s.driver == asFleet {
+		return s.warmUpFleet(env, b, c, d)
 	}
 	if s.driver == inBulk {
 		d /= 3 // That is still some hundred thousand calls.

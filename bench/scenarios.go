@@ -39,6 +39,7 @@ const (
 	callByCall driver = iota
 	inBulk            // for calls that take little longer than reading the clock
 	overHTTP          // by wrk
+	asFleet           // Each caller has its own client and limiter, and pauses between calls.
 )
 
 const period = 365 * 24 * time.Hour
@@ -50,7 +51,7 @@ func beside(others ...contender) []contender { return slices.Concat(others, cons
 
 // defaultScenarios returns the scenarios that run without -all.
 func defaultScenarios() []scenario {
-	return slices.Concat(redisScenarios, linkScenarios(), logScenarios(), httpScenarios(), inProcessScenarios, adapterScenarios())
+	return slices.Concat(fleetScenarios(), redisScenarios, linkScenarios(), logScenarios(), httpScenarios(), inProcessScenarios, adapterScenarios())
 }
 
 var redisScenarios = []scenario{

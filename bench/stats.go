@@ -30,6 +30,7 @@ type sample struct {
 	p50, p99    time.Duration // 0 if calls were timed in bulk
 	allocs      float64       // for each decision
 	redisCPU    float64       // microseconds for each decision
+	aofBytes    float64       // for each decision; a replica is sent the same commands
 	bytesPerKey float64       // of the heap, or by MEMORY USAGE
 	uncounted   int64
 }
@@ -43,6 +44,7 @@ func summarize(samples []sample) sample {
 		p99:         median(samples, func(s sample) time.Duration { return s.p99 }),
 		allocs:      median(samples, func(s sample) float64 { return s.allocs }),
 		redisCPU:    median(samples, func(s sample) float64 { return s.redisCPU }),
+		aofBytes:    median(samples, func(s sample) float64 { return s.aofBytes }),
 		bytesPerKey: median(samples, func(s sample) float64 { return s.bytesPerKey }),
 	}
 	for _, s := range samples {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -17,6 +18,7 @@ type topology func(*scope) backend
 
 type backend struct {
 	masters []*redistest.Server
+	hasAOF  bool
 	// connect returns a new client on default options, closed with the scope.
 	connect func(*scope) redis.UniversalClient
 }
@@ -28,6 +30,15 @@ func inProcess(*scope) backend {
 func standalone(sc *scope) backend {
 	server := redistest.Start(sc)
 	return reachedAt(server.Addr, server)
+}
+
+// withAOF is one server whose append-only file is never rewritten, so that the
+// file's growth is all that was written to it.
+func withAOF(sc *scope) backend {
+	server := redistest.Start(sc, "--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-percentage", "0")
+	b := reachedAt(server.Addr, server)
+	b.hasAOF = true
+	return b
 }
 
 // slowLink adds a millisecond to each round trip.
@@ -96,4 +107,16 @@ func (b backend) cpu() time.Duration {
 		total += server.CPU()
 	}
 	return total
+}
+
+// aofSize is the length of the append-only file in bytes, or NaN if there is none.
+func (b backend) aofSize(sc *scope) float64 {
+	if !b.hasAOF {
+		return math.NaN()
+	}
+	info := dial(sc, b.masters[0].Addr).InfoMap(context.Background(), "persistence")
+	sc.check(info.Err())
+	size, err := strconv.ParseFloat(info.Item("Persistence", "aof_current_size"), 64)
+	sc.check(err)
+	return size
 }
