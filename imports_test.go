@@ -24,8 +24,9 @@ var layers = [][]string{
 	{"internal/fiberview", "internal/tally", "core/inspect"},
 	{"gate"},
 	{"keyfunc", "core"},
+	{"core/internal/ledger"},
 	{"core/internal/memstore", "core/internal/redisstore"},
-	{"core/internal/algo", "internal/clientip", "internal/httpview", "internal/redistest", "internal/doctest"},
+	{"core/internal/algo", "core/internal/batcher", "internal/clientip", "internal/httpview", "internal/redistest", "internal/doctest"},
 }
 
 var frameworks = []string{

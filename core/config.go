@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/memstore"
 	"github.com/headgate/headgate/core/internal/redisstore"
 )
@@ -50,8 +51,9 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 	cfg.MaxKeys, cfg.Timeout = cmp.Or(cfg.MaxKeys, 1_000_000), cmp.Or(cfg.Timeout, 250*time.Millisecond)
 	l := &Limiter{
 		done:      make(chan struct{}),
-		lines:     lines{waiting: map[lineID]*line{}},
+		lines:     lines{waiting: map[algo.CounterID]*line{}},
 		local:     memstore.New(cfg.MaxKeys),
+		timeout:   cfg.Timeout,
 		onFailure: cfg.OnFailure,
 		instances: int64(cfg.Instances),
 		logger:    cfg.Logger,
@@ -65,14 +67,14 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 	if cfg.Redis != nil {
 		l.redis = redisstore.New(redisstore.Config{
 			Client:   cfg.Redis,
-			Prefix:   strings.TrimSuffix(cmp.Or(cfg.Prefix, "hg"), ":") + ":",
+			Prefix:   redisstore.Prefix(cfg.Prefix),
 			Timeout:  cfg.Timeout,
 			Logger:   l.Logger,
 			OnHealth: l.onHealth,
 			OnBatch:  l.onBatch,
 			Clock:    clock,
 		})
-		l.ledger = &ledger{redis: l.redis, budget: min(cfg.MaxKeys, math.MaxInt/debtSize) * debtSize, debts: map[debt]int64{}}
+		l.ledger = ledger.New(l.redis, cfg.MaxKeys)
 	}
 	return l, nil
 }

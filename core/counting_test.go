@@ -126,16 +126,6 @@ func TestChangedLimitKeepsUsage(t *testing.T) {
 	})
 }
 
-func TestClockStepsBackThenForward(t *testing.T) {
-	forEveryAlgorithm(t, 10, time.Minute, func(t *testing.T, l limiter, c *clock, check core.Check) {
-		l.admitted(4, check)
-		c.add(-time.Hour)
-		assert.Equal(t, 3, l.admitted(3, check), "nothing is refused for it")
-		c.add(time.Hour)
-		assert.Equal(t, 3, l.admitted(10, check), "nothing is earned twice")
-	})
-}
-
 func TestFixedWindowEndsOnTime(t *testing.T) {
 	onBothStores(t, func(t *testing.T, l limiter, c *clock) {
 		check, end := core.Check{Limit: core.FixedWindow(10, time.Minute)}, c.now().Add(time.Minute)

@@ -66,17 +66,8 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 	case l.redis == nil:
 		l.local.Do(v.mode, ops)
 	default:
-		if err := l.redis.Do(ctx, v.mode, ops); err != nil {
+		if causes, err = l.decideOnRedis(ctx, v.mode, checks, ops); err != nil {
 			return err
-		}
-		if firstErr(ops) != nil {
-			causes = make([]error, len(ops))
-			l.fallBack(ctx, v.mode, checks, ops, causes)
-		}
-		for i := range ops {
-			if causes == nil || causes[i] == nil {
-				l.remember(&ops[i])
-			}
 		}
 	}
 
@@ -96,7 +87,7 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 			}
 			own.describe(&ops[next], cause)
 			if v.reservation != nil {
-				v.reservation.record(i, &ops[next], l.redis == nil || cause != nil)
+				v.reservation.record(i, &ops[next], cause)
 			}
 			next++
 		}
@@ -136,7 +127,7 @@ func (l *Limiter) prepare(ctx context.Context, v verb, checks []Check, ops []alg
 			op.Lease = rand.Uint64()
 		}
 		for j := range len(ops) - 1 {
-			if op.SameCounter(&ops[j]) {
+			if op.Counter() == ops[j].Counter() {
 				return nil, fmt.Errorf("headgate: check %q: two checks in one call share a counter; name them apart, or add up their costs", c.Name)
 			}
 		}
@@ -170,8 +161,8 @@ func (c *Check) validate(v verb) error {
 		return errors.New("an InFlight limit needs Reserve, so that its slots can be released")
 	case c.MaxWait > 0:
 		return errors.New("an InFlight limit takes no MaxWait, since nobody knows when a slot will be free")
-	case c.Cost > maxSlots && c.Cost <= c.Limit.spec.Cap:
-		return fmt.Errorf("it takes %d slots, and the most is %d", c.Cost, maxSlots)
+	case c.Cost > algo.MaxSlots && c.Cost <= c.Limit.spec.Cap:
+		return fmt.Errorf("it takes %d slots, and the most is %d", c.Cost, algo.MaxSlots)
 	}
 	return nil
 }

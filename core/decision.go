@@ -34,7 +34,7 @@ type Reason uint8
 // The reasons. Where checks disagree, a call gets the last of these that applies.
 const (
 	// Unavailable means that the store failed and the policy is to fail closed,
-	// or that it is overloaded.
+	// or that this process has no room for another counter.
 	Unavailable Reason = iota + 1
 	// OverLimit means not now: try again after RetryAfter.
 	OverLimit

@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -57,7 +56,7 @@ func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, 
 		if causes[i] = op.Err; op.Err != nil {
 			switch l.fallbackFor(ctx, &checks[i], op) {
 			case FailLocal:
-				if share := l.share(op); op.Cost > op.Cap || (op.Cost <= share.Cap && (op.Kind != algo.Quota || l.ledger.hasRoom(op))) {
+				if share := l.share(op); op.Cost > op.Cap || (op.Cost <= share.Cap && (op.Kind != algo.Quota || l.ledger.HasRoom(op))) {
 					local, indexes = append(local, share), append(indexes, i)
 					continue
 				}
@@ -74,32 +73,12 @@ func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, 
 		}
 		l.local.Do(mode, local)
 		for at, i := range indexes {
-			ops[i] = local[at]
-			if op := &ops[i]; op.Charged && op.Kind == algo.Quota {
-				l.ledger.note(op, causes[i])
-			}
-			allowed = allowed && (ops[i].Fits || ops[i].Shadow)
+			ops[i].Spec, ops[i].Outcome = local[at].Spec, local[at].Outcome
 		}
-	}
-	if allowed {
-		return
-	}
-	var back []algo.Op // what other shards charged
-	for i := range ops {
-		if op := &ops[i]; op.Charged && causes[i] == nil {
-			back = append(back, op.Refund())
-			op.Uncharge()
-		}
-	}
-	if len(back) > 0 {
-		l.redis.GiveBack(back)
 	}
 }
 
 func (l *Limiter) fallbackFor(ctx context.Context, c *Check, op *algo.Op) Fallback {
-	if errors.Is(op.Err, ErrOverloaded) {
-		return FailClosed // or a flood would be a way round the limit
-	}
 	policy := c.OnFailure
 	if policy == nil {
 		policy = l.onFailure

@@ -16,8 +16,6 @@ const (
 	MaxPeriod = algo.MaxPeriod * time.Microsecond
 	// MaxChecks bounds the checks of one call.
 	MaxChecks = 64
-
-	maxSlots = 1000 // of one InFlight check, each a member of a sorted set
 )
 
 // Limit is an allowance and the algorithm that enforces it. Limits are values:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/memstore"
 	"github.com/headgate/headgate/core/internal/redisstore"
 )
@@ -17,9 +18,9 @@ import (
 var (
 	// ErrClosed is returned by a limiter that was closed.
 	ErrClosed = algo.ErrClosed
-	// ErrOverloaded is the StoreErr of a call that was refused, whatever its
-	// policy, because more were waiting than Redis could serve in time, or
-	// because every counter that fits in this process is used up.
+	// ErrOverloaded is the StoreErr of a check that its failure policy decided because more were
+	// waiting than Redis could serve in time. It is also that of a check that was refused because
+	// every counter that fits in this process is used up.
 	ErrOverloaded = algo.ErrOverloaded
 )
 
@@ -28,12 +29,13 @@ var (
 type Limiter struct {
 	redis     *redisstore.Store // nil counts in local alone
 	local     *memstore.Store
+	timeout   time.Duration
 	onFailure FailurePolicy
 	instances int64
 	logger    *slog.Logger
 	hooks     []Hooks
-	observed  bool    // there is a Decision hook
-	ledger    *ledger // nil without Redis
+	observed  bool           // there is a Decision hook
+	ledger    *ledger.Ledger // nil without Redis
 	lines     lines
 	closed    atomic.Bool
 	done      chan struct{}
@@ -77,10 +79,12 @@ func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
 	}
 	for i := range ops {
 		if ops[i].Kind == algo.Quota {
-			l.ledger.forget(&ops[i])
+			l.ledger.Forget(&ops[i])
 		}
 	}
-	if err := l.redis.Do(ctx, algo.Reset, ops); err != nil {
+	unanswered, err := l.redis.Do(ctx, algo.Reset, ops)
+	l.ledger.Follow(unanswered)
+	if err != nil {
 		return err
 	}
 	return firstErr(ops)
@@ -94,7 +98,7 @@ func (l *Limiter) Close() error {
 	}
 	close(l.done)
 	if l.redis != nil {
-		if lost := l.ledger.close(time.Second); lost > 0 {
+		if lost := l.ledger.Close(time.Second); lost > 0 {
 			l.Logger().Warn("headgate: closed before Redis was back, so some quota usage is lost", "counters", lost)
 		}
 		l.redis.Close()

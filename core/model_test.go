@@ -14,7 +14,7 @@ type rule struct {
 
 // counter is the naive model: exact fractions, and every hit kept. It shares no code with the stores.
 type counter struct {
-	latest int64   // time never runs backwards for a counter
+	latest int64   // a counter waits out a small step back
 	debt   big.Rat // a bucket's missing tokens
 	opened int64   // the present window
 	hits   []hit
@@ -34,8 +34,22 @@ func refilled(debt, earned *big.Rat) big.Rat {
 	return *new(big.Rat).Sub(debt, earned)
 }
 
+// rewound returns the counter with all of its times moved back, if the clock has taken a large step back.
+func (c counter) rewound(r rule, now int64) counter {
+	step := c.latest - now
+	if step <= 1e6 || (r.algorithm == "SlidingLog" && step <= r.period/128) {
+		return c
+	}
+	c.latest, c.opened, c.locked, c.hits = now, c.opened-step, c.locked-step, slices.Clone(c.hits)
+	for i := range c.hits {
+		c.hits[i].at -= step
+	}
+	return c
+}
+
 // at returns the counter as it is at a later time.
 func (c counter) at(r rule, now int64) counter {
+	c = c.rewound(r, now)
 	if c.locked <= now {
 		c.locked = 0
 	}

@@ -119,7 +119,7 @@ func (s *story) step() {
 	case roll < 20:
 		s.pass(pick(s.rng, 1, s.rng.Int64N(sub.period/20), s.rng.Int64N(sub.period/2), sub.period))
 	case roll < 22 && s.rewinds:
-		s.clock.micros.Add(-s.rng.Int64N(30e6))
+		s.clock.micros.Add(-s.rng.Int64N(pick[int64](s.rng, 1e6, 30e6)))
 	case roll < 25 && sub.algorithm != "InFlight":
 		s.settleAll() // a reservation is settled under the limit that it was made under
 		s.setCount(sub, min(pick(s.rng, sub.n/2+1, 2*sub.n), core.MaxCount/16))
@@ -212,6 +212,9 @@ func (s *story) decide(charge bool, subjects ...*subject) {
 	for i, sub := range subjects {
 		cost := checks[i].Cost
 		fits := sub.fits(now, cost)
+		if charge {
+			sub.model = sub.model.rewound(sub.rule, now)
+		}
 		if charge && allowed && fits {
 			sub.model, b.charged[i] = sub.model.charged(sub.rule, now, cost, b.id), cost
 		}
@@ -236,6 +239,9 @@ func (s *story) verify(sub *subject, d core.Decision, cost int64, fits bool) {
 	if sub.algorithm == "InFlight" { // its waits are guesses
 		return
 	}
+	asked := *sub // a Peek stores nothing, so its waits hold as of a call that does
+	asked.model = sub.model.rewound(sub.rule, now)
+	sub = &asked
 	firstFit := func(wait time.Duration, cost int64) {
 		if wait > 99*365*24*time.Hour { // longer waits are not told apart
 			return

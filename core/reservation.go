@@ -1,16 +1,18 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
-	"github.com/headgate/headgate/core/internal/redisstore"
 )
+
+// renewEvery lets a lease survive two renewals that fail.
+const renewEvery = algo.LeaseTime * time.Microsecond / 4
 
 var errSettled = errors.New("headgate: the reservation was settled already")
 
@@ -48,16 +50,15 @@ func (l *Limiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, e
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, shared := r.slots(1); len(shared) > 0 {
-		r.renewal = time.AfterFunc(redisstore.LeaseTTL/4, r.renew)
+		r.renewal = time.AfterFunc(renewEvery, r.renew)
 	}
 	return r, nil
 }
 
-func (r *Reservation) record(check int, op *algo.Op, local bool) {
+// record keeps a check's charge. cause is why Redis did not decide it.
+func (r *Reservation) record(check int, op *algo.Op, cause error) {
 	if op.Charged {
-		kept := *op
-		kept.Name, kept.Key = strings.Clone(op.Name), strings.Clone(op.Key)
-		r.charges = append(r.charges, charge{check, kept, local})
+		r.charges = append(r.charges, charge{check, op.Clone(), r.limiter.redis == nil || cause != nil})
 	}
 }
 
@@ -128,7 +129,7 @@ func (r *Reservation) renew() {
 	}
 	_, shared := r.slots(1)
 	if err := r.limiter.settle(context.Background(), nil, shared); !errors.Is(err, ErrClosed) {
-		r.renewal.Reset(redisstore.LeaseTTL / 4)
+		r.renewal.Reset(renewEvery)
 	}
 }
 
@@ -152,28 +153,13 @@ func (l *Limiter) settle(ctx context.Context, local, shared []algo.Op) error {
 		return ErrClosed
 	}
 	for i := range local {
-		if l.redis != nil && local[i].Kind == algo.Quota {
-			l.ledger.correct(&local[i], local[i].Now, nil)
+		if op := &local[i]; l.redis != nil && op.Kind == algo.Quota {
+			l.ledger.Correct(op, nil)
 		}
 	}
 	l.local.Do(algo.Settle, local)
-	failure := firstErr(local)
 	if len(shared) == 0 {
-		return failure
+		return firstErr(local)
 	}
-	chargedAt := shared[0].Now
-	if err := l.redis.Do(ctx, algo.Settle, shared); err != nil {
-		return err
-	}
-	for i := range shared {
-		switch op := &shared[i]; {
-		case op.Err == nil && op.Cost < 0:
-			l.local.Mirror(*op, false)
-		case op.Err != nil && op.Kind == algo.Quota:
-			l.ledger.correct(op, chargedAt, op.Err)
-		case op.Err != nil:
-			failure = op.Err
-		}
-	}
-	return failure
+	return cmp.Or(l.settleOnRedis(ctx, shared), firstErr(local))
 }

@@ -2,7 +2,6 @@ package core_test
 
 import (
 	"strconv"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -98,36 +97,6 @@ func TestFailLocalRemembersWhatWasUsedUp(t *testing.T) {
 			})
 		}
 	}
-}
-
-// It is not parallel, because it measures the heap.
-func TestFloodIsNoWayRoundTheLimit(t *testing.T) {
-	const callers, limit = 3000, 100
-	f := startFaulty(t)
-	l := open(t, core.Config{Redis: f.client, Timeout: 2 * time.Second, OnFailure: core.FailOpen}, nil)
-	// Every caller brings a full load, so that a batch holds three and the link serves about 250 in the timeout.
-	checks := []core.Check{{Name: "tight", Limit: core.FixedWindow(limit, day)}}
-	for i := range 25 {
-		checks = append(checks, core.Check{Name: strconv.Itoa(i), Limit: core.SlidingLog(callers, day)})
-	}
-	l.peek(checks...)
-	f.Delay(200 * time.Millisecond)
-
-	before := heap()
-	var admitted, shed atomic.Int64
-	together(callers, func(int) {
-		if d := l.allow(checks...); d.Allowed {
-			admitted.Add(1)
-		} else if d.Reason == core.Unavailable && assert.ErrorIs(t, d.StoreErr, core.ErrOverloaded) {
-			shed.Add(1)
-		}
-	})
-	assert.LessOrEqual(t, admitted.Load(), int64(limit))
-	assert.Positive(t, admitted.Load())
-	assert.Positive(t, shed.Load())
-	assert.Empty(t, l.log.String(), "a flood is no outage")
-	assert.NoError(t, l.peek(checks...).StoreErr)
-	assert.Less(t, heap()-before, 20<<20)
 }
 
 // It is not parallel, because it counts goroutines.

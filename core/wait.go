@@ -101,14 +101,8 @@ func (l *Limiter) sleep(ctx context.Context, d time.Duration, turn <-chan struct
 // lines are the waiting calls, by the counter that they wait for.
 type lines struct {
 	mu      sync.Mutex
-	waiting map[lineID]*line
+	waiting map[algo.CounterID]*line
 	bounded int // places under MaxWait
-}
-
-type lineID struct {
-	name, key string
-	kind      algo.Kind
-	period    int64
 }
 
 type line struct {
@@ -117,19 +111,19 @@ type line struct {
 }
 
 type place struct {
-	line    lineID
+	line    algo.CounterID
 	cost    float64
 	bounded bool
 	turn    chan struct{} // closes when it becomes first; nil if it always was
 }
 
-func lineOf(c *Check) lineID {
-	return lineID{c.Name, c.Key, c.Limit.spec.Kind, c.Limit.spec.Period}
+func lineOf(c *Check) algo.CounterID {
+	return algo.CounterID{Name: c.Name, Key: c.Key, Kind: c.Limit.spec.Kind, Period: c.Limit.spec.Period}
 }
 
 // join returns a place at the end of a line. It returns nil if the line is
 // full, or if those in it will use up more than slack.
-func (ls *lines) join(id lineID, c *Check, bounded bool, slack time.Duration) *place {
+func (ls *lines) join(id algo.CounterID, c *Check, bounded bool, slack time.Duration) *place {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ln := cmp.Or(ls.waiting[id], &line{})
@@ -139,14 +133,14 @@ func (ls *lines) join(id lineID, c *Check, bounded bool, slack time.Duration) *p
 	// A bucket serves at its rate. A window may serve a whole allowance the moment it turns.
 	n, per := c.Limit.Rate()
 	periods := ln.cost / float64(n)
-	if id.kind != algo.Bucket {
+	if id.Kind != algo.Bucket {
 		periods = max(periods-1, 0) * 0.9 // and a quota's period can be shorter than per
 	}
 	if periods*float64(per) > float64(slack) {
 		return nil
 	}
 
-	id.name, id.key = strings.Clone(id.name), strings.Clone(id.key)
+	id.Name, id.Key = strings.Clone(id.Name), strings.Clone(id.Key)
 	p := &place{line: id, cost: float64(max(c.Cost, 1)), bounded: bounded}
 	if len(ln.places) > 0 {
 		p.turn = make(chan struct{})

@@ -5,7 +5,6 @@ import (
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/core/internal/algo"
-	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
 // Counter is one caller's usage under one name.
@@ -38,9 +37,9 @@ var algorithms = [...]string{
 }
 
 // describe returns the counter that op peeked at.
-func describe(stored *redisstore.Stored, limit core.Limit, op *algo.Op) Counter {
+func describe(found *stored, limit core.Limit, op *algo.Op) Counter {
 	c := Counter{
-		Name: stored.Name, Key: stored.Key, Hashed: stored.Hashed, RedisKey: stored.RedisKey(),
+		Name: found.Name, Key: found.Key, Hashed: found.Hashed, RedisKey: found.redisKey.Text,
 		Algorithm: algorithms[op.Kind], Period: duration(op.Period),
 		Limit: limit, Used: op.Load(), LockedOut: op.Lock != 0,
 	}

@@ -34,7 +34,7 @@ type Finding struct {
 // Diagnose checks each master for what a limiter needs. It writes two counters of its own there, and removes them.
 // The error is for the masters that gave no answer, and comes with the findings of the others.
 func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
-	nodes, err := in.store.Masters(ctx)
+	nodes, err := in.masters(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -56,16 +56,16 @@ func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
 }
 
 func (in *Inspector) diagnose(ctx context.Context, node redis.UniversalClient) ([]Finding, error) {
-	trial, err := in.store.Trial(ctx, node)
+	trial, err := in.newTrial(ctx, node)
 	if err != nil {
 		return nil, err
 	}
-	missing, readOnly, err := trial.Rights(ctx)
+	missing, readOnly, err := trial.rights(ctx)
 	if err != nil {
 		return nil, err
 	}
 	scripts := Finding{Check: "scripts", Verdict: OK, Detail: "a limit of 1 admitted one request and refused the next"}
-	if fix, err := trial.Decide(ctx); err != nil {
+	if fix, err := trial.decide(ctx); err != nil {
 		scripts.Verdict, scripts.Detail, scripts.Fix = Failed, strings.TrimPrefix(err.Error(), "headgate: "), fix
 	}
 	rights := Finding{Check: "rights", Verdict: OK, Detail: "the user has every right that a limiter needs"}
@@ -131,8 +131,7 @@ func roundTrip(ctx context.Context, node redis.UniversalClient) (Finding, error)
 	var times [9]time.Duration
 	for i := range times {
 		start := time.Now()
-		var reply redis.Error // a refusal has made the trip too
-		if err := node.Time(ctx).Err(); err != nil && !errors.As(err, &reply) {
+		if err := node.Time(ctx).Err(); err != nil && !isReply(err) { // a refusal has made the trip too
 			return Finding{}, err
 		}
 		times[i] = time.Since(start)

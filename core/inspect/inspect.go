@@ -6,12 +6,10 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -25,7 +23,11 @@ import (
 const timeout = 5 * time.Second
 
 // Inspector reads the counters under one prefix. It is safe for concurrent use.
-type Inspector struct{ store *redisstore.Store }
+type Inspector struct {
+	client redis.UniversalClient
+	prefix string
+	store  *redisstore.Store
+}
 
 // New takes the Redis and Prefix of a [core.Config]. It does no I/O.
 func New(client redis.UniversalClient, prefix string) (*Inspector, error) {
@@ -38,9 +40,10 @@ func New(client redis.UniversalClient, prefix string) (*Inspector, error) {
 	}
 	defer limiter.Close()
 	quiet := slog.New(slog.DiscardHandler)
-	return &Inspector{redisstore.New(redisstore.Config{
+	prefix = redisstore.Prefix(prefix)
+	return &Inspector{client, prefix, redisstore.New(redisstore.Config{
 		Client:   client,
-		Prefix:   strings.TrimSuffix(cmp.Or(prefix, "hg"), ":") + ":",
+		Prefix:   prefix,
 		Timeout:  timeout,
 		Logger:   func() *slog.Logger { return quiet },
 		OnHealth: func(string, error) {},
@@ -69,7 +72,7 @@ func (in *Inspector) Scan(ctx context.Context, q Query, visit func(Counter)) err
 	var total int64
 	var ops []algo.Op
 	var limits []core.Limit
-	return in.store.Scan(ctx, q.Name, q.Keys, func(found []redisstore.Stored, looked int) error {
+	return in.scanKeys(ctx, q.Name, q.Keys, func(found []stored, looked int) error {
 		ops, limits = ops[:0], limits[:0]
 		for i := range found {
 			var candidates []core.Limit
@@ -79,7 +82,7 @@ func (in *Inspector) Scan(ctx context.Context, q Query, visit func(Counter)) err
 			limit, spec := pick(&found[i], candidates)
 			ops, limits = append(ops, algo.Op{Spec: spec, Cost: 1}), append(limits, limit)
 		}
-		if err := in.store.Each(ctx, algo.Peek, found, ops); err != nil {
+		if err := in.each(ctx, algo.Peek, found, ops); err != nil {
 			return err
 		}
 		for i := range found {
@@ -96,7 +99,7 @@ func (in *Inspector) Scan(ctx context.Context, q Query, visit func(Counter)) err
 
 // Read returns the counter of each check, used or not, without a scan. An unlimited check has none.
 func (in *Inspector) Read(ctx context.Context, checks ...core.Check) ([]Counter, error) {
-	var stored []redisstore.Stored
+	var found []stored
 	var ops []algo.Op
 	var limits []core.Limit
 	for _, check := range checks {
@@ -104,28 +107,28 @@ func (in *Inspector) Read(ctx context.Context, checks ...core.Check) ([]Counter,
 			return nil, fmt.Errorf("headgate: check %q: %w", check.Name, err)
 		}
 		if op := (algo.Op{Name: check.Name, Key: check.Key, Spec: specOf(check.Limit), Cost: 1}); op.Kind != 0 {
-			stored, ops, limits = append(stored, in.store.Locate(&op)), append(ops, op), append(limits, check.Limit)
+			found, ops, limits = append(found, in.locate(&op)), append(ops, op), append(limits, check.Limit)
 		}
 	}
-	if err := in.store.Each(ctx, algo.Peek, stored, ops); err != nil {
+	if err := in.each(ctx, algo.Peek, found, ops); err != nil {
 		return nil, err
 	}
 	counters := make([]Counter, len(ops))
 	for i := range ops {
-		counters[i] = describe(&stored[i], limits[i], &ops[i])
+		counters[i] = describe(&found[i], limits[i], &ops[i])
 	}
 	return counters, nil
 }
 
 // Reset makes the counters' allowances whole, and lifts their lockouts. After an error, some may have been reset.
 func (in *Inspector) Reset(ctx context.Context, counters ...Counter) error {
-	stored, ops := make([]redisstore.Stored, len(counters)), make([]algo.Op, len(counters))
+	found, ops := make([]stored, len(counters)), make([]algo.Op, len(counters))
 	for i, c := range counters {
 		var ok bool
-		if stored[i], ok = in.store.Parse(c.RedisKey); !ok {
+		if found[i], ok = in.parse(c.RedisKey); !ok {
 			return fmt.Errorf("headgate: %q is no counter under this prefix", c.RedisKey)
 		}
-		ops[i] = algo.Op{Spec: unknownLimit(&stored[i]), Cost: 1}
+		ops[i] = algo.Op{Spec: unknownLimit(&found[i]), Cost: 1}
 	}
-	return in.store.Each(ctx, algo.Reset, stored, ops)
+	return in.each(ctx, algo.Reset, found, ops)
 }

@@ -3,7 +3,6 @@ package inspect
 import (
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/core/internal/algo"
-	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
 // anyLockout makes a Peek honour a stored lockout. Only a charge needs its length.
@@ -14,7 +13,7 @@ const anyLockout = 1
 var anyCalendar = algo.Calendar{Unit: algo.Minute}
 
 // unknownLimit returns a spec under which a Peek shows what is stored: all fits, and a bucket does not refill.
-func unknownLimit(c *redisstore.Stored) algo.Spec {
+func unknownLimit(c *stored) algo.Spec {
 	return algo.Spec{Kind: c.Kind, Period: c.Period, Cap: algo.MaxCount, Lockout: anyLockout, Calendar: anyCalendar}
 }
 
@@ -26,7 +25,7 @@ func specOf(limit core.Limit) algo.Spec {
 }
 
 // pick returns the one candidate that c can be the counter of, if there is exactly one.
-func pick(c *redisstore.Stored, candidates []core.Limit) (picked core.Limit, spec algo.Spec) {
+func pick(c *stored, candidates []core.Limit) (picked core.Limit, spec algo.Spec) {
 	spec = unknownLimit(c)
 	for _, limit := range candidates {
 		switch own := specOf(limit); {

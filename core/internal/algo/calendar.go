@@ -128,3 +128,18 @@ func wall(t time.Time) time.Time {
 	_, offset := t.Zone()
 	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
+
+// PeriodCache remembers the last period that it worked out, since that is slow.
+type PeriodCache struct {
+	calendar Calendar
+	bounds   Bounds
+}
+
+// Bounds returns the period of c that holds now.
+func (p *PeriodCache) Bounds(c Calendar, now int64) Bounds {
+	if c != p.calendar || now < p.bounds.From || now >= p.bounds.Until {
+		p.calendar = c
+		p.bounds.From, p.bounds.Until = c.Bounds(now)
+	}
+	return p.bounds
+}

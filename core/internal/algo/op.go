@@ -7,17 +7,30 @@ package algo
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // Bounds that keep every stored number exact in a Lua double.
 const (
 	MaxCount  = 1_000_000_000_000_000
 	MaxPeriod = 5 * 366 * day
-	maxUsed   = 2 * MaxCount // debt stops growing here
-	maxAge    = 1<<48 - 1    // State.At - State.Start is stored in six bytes
+	MaxUsed   = 2 * MaxCount // an overrun stops growing here
+	MaxAge    = 1<<48 - 1    // State.At - State.Start is stored in six bytes
 	Forever   = 36_500 * day // longer waits are reported as this
 	Second    = 1_000_000
 	day       = 86_400 * Second
+)
+
+const (
+	// MaxSlots bounds the cost of an InFlight op, since each slot is a member of a sorted set.
+	MaxSlots = 1000
+	// LeaseTime is how long a slot in Redis outlives its last renewal.
+	LeaseTime = 10 * Second
+	// ClockJitter is the largest step back of the clock that a counter waits out. Readings from
+	// several processes are a little out of order, and going back for each would earn that time twice.
+	ClockJitter = Second
+	// LogSamples is how many entries of a long sliding log Redis keeps apart when the clock steps back.
+	LogSamples = 128
 )
 
 // Errors that both stores report.
@@ -39,7 +52,10 @@ const (
 	InFlight
 )
 
-// Mode is what a call does to its counters. Lua knows these numbers.
+// IsSortedSet reports whether Redis keeps the counter in a sorted set, and not in a string.
+func (k Kind) IsSortedSet() bool { return k == Log || k == InFlight }
+
+// Mode is what a call does to its counters.
 type Mode uint8
 
 // The modes. Only Take is all or nothing.
@@ -74,7 +90,7 @@ var SpecOf func(limit fmt.Stringer) Spec
 //	Log      the newest entry      in the window     on refusal, the entry that must leave
 //	InFlight when it was last idle slots held
 type State struct {
-	At    int64 // the latest time seen, so that a clock stepping back changes nothing
+	At    int64 // the time that it is as of
 	Start int64
 	Used  int64
 	Aux   int64
@@ -131,10 +147,23 @@ func (op *Op) Refund() Op {
 	return back
 }
 
-// SameCounter reports whether both ops name one counter.
-func (op *Op) SameCounter(other *Op) bool {
-	return op.Kind == other.Kind && op.Period == other.Period && op.Name == other.Name && op.Key == other.Key
+// Clone returns a copy of op that may outlive its call. A framework may reuse the memory of a name or key.
+func (op *Op) Clone() Op {
+	return Op{
+		Name: strings.Clone(op.Name), Key: strings.Clone(op.Key),
+		Spec: op.Spec, Cost: op.Cost, Lease: op.Lease, Outcome: op.Outcome,
+	}
 }
+
+// CounterID is what names a counter. The count is no part of it, so a changed count keeps the usage.
+type CounterID struct {
+	Name, Key string
+	Kind      Kind
+	Period    int64
+}
+
+// Counter returns the ID of op's counter.
+func (op *Op) Counter() CounterID { return CounterID{op.Name, op.Key, op.Kind, op.Period} }
 
 // Uncharge rewrites a Take's outcome after its Refund.
 func (op *Op) Uncharge() {

@@ -10,6 +10,9 @@ import (
 // A Log is advanced by the store that holds its entries.
 func (op *Op) Advance() {
 	s := &op.State
+	if s.At > op.Now {
+		op.Rewind()
+	}
 	if op.Lockout == 0 || s.Lock <= op.Now {
 		s.Lock = 0
 	}
@@ -43,7 +46,31 @@ func (op *Op) Advance() {
 	if s.Used == 0 && (op.Kind != Sliding || s.Aux == 0) {
 		s.Start = t
 	}
-	s.At, s.Start = t, max(s.Start, t-maxAge)
+	s.At, s.Start = t, max(s.Start, t-MaxAge)
+}
+
+// Rewind moves a stored State back to op.Now if the clock has stepped back, and returns the step.
+// The counter then carries on from where it was, having earned nothing. A Take must store the
+// result even if it is refused, or the counter would stand still until the clock had caught up.
+func (op *Op) Rewind() (step int64) {
+	s := &op.State
+	step = s.At - op.Now
+	waitedOut := int64(ClockJitter)
+	if op.Kind == Log {
+		// Waiting out a step this small costs a long log less than merging its entries does.
+		waitedOut = max(waitedOut, op.Period/LogSamples)
+	}
+	if step <= waitedOut {
+		return 0
+	}
+	s.At -= step
+	s.Start -= step
+	s.Lock = max(s.Lock-step, 0)
+	// A quota ends on a date. That moves only if the caller would wait for longer than a period more.
+	if op.Kind == Quota && step > op.Period {
+		s.Aux -= step
+	}
+	return step
 }
 
 // refill returns the tokens missing from a bucket at t, and the part earned of the next.
@@ -71,7 +98,7 @@ func (op *Op) Load() int64 {
 // Charge adds cost to an advanced State, whether or not it fits.
 func (op *Op) Charge(cost int64) {
 	op.Charged = true
-	op.Used = min(op.Used+cost, maxUsed)
+	op.Used = min(op.Used+cost, MaxUsed)
 	if op.Kind == Log {
 		op.Start = op.At
 	}
@@ -85,10 +112,14 @@ func (op *Op) Charge(cost int64) {
 func (op *Op) Settle(stored State, now int64) bool {
 	charge := op.State
 	op.State, op.Now = stored, now
+	steppedBack := op.Rewind() > 0 || charge.At-now > ClockJitter
 	op.Advance()
 	if op.Cost > 0 {
 		op.Charge(op.Cost)
 		return true
+	}
+	if steppedBack && op.Kind != Quota && op.Kind != InFlight {
+		return false // nothing tells which window the charge was in
 	}
 	if op.Lock != 0 {
 		// Judge as of when the lockout began: a refunded request must not have caused it.

@@ -60,17 +60,23 @@ func (l *log) sum(i int) int64 {
 	return int64(l.total - l.hits[i].before)
 }
 
-// measure completes an advanced op's state.
-func (l *log) measure(op *algo.Op) {
+// measure completes an advanced op's state. step is how far that was moved back, while the entries were not.
+func (l *log) measure(op *algo.Op, step int64) {
 	op.Start, op.Used, op.Aux = op.At, 0, 0
-	first := l.from(op.At - op.Period + 1)
+	first := l.from(op.At + step - op.Period + 1)
 	if op.Used = l.sum(first); op.Used == 0 {
 		return
 	}
-	op.Start = l.hits[len(l.hits)-1].at
+	op.Start = l.hits[len(l.hits)-1].at - step
 	if room := op.Cap - op.Cost; room >= 0 && op.Used > room {
 		last := sort.Search(len(l.hits)-first, func(i int) bool { return l.sum(first+i+1) <= room })
-		op.Aux = l.hits[first+last].at
+		op.Aux = l.hits[first+last].at - step
+	}
+}
+
+func (l *log) rewind(step int64) {
+	for i := range l.hits {
+		l.hits[i].at -= step
 	}
 }
 
@@ -90,6 +96,9 @@ func (l *log) add(at, cost, period int64) {
 // refund takes -op.Cost off the entry made at t, if that still counts. op holds the stored state.
 func (l *log) refund(op *algo.Op, t int64) bool {
 	at := op.At
+	if op.Rewind() > 0 {
+		return false
+	}
 	if op.Advance(); op.Lock != 0 {
 		op.At = at // as in algo.Op.Settle
 	}
@@ -106,7 +115,7 @@ func (l *log) refund(op *algo.Op, t int64) bool {
 	if back == cost {
 		l.hits = append(l.hits[:i], l.hits[i+1:]...)
 	}
-	if l.measure(op); op.Used < op.Cap {
+	if l.measure(op, 0); op.Used < op.Cap {
 		op.Lock = 0
 	}
 	// A log's clock is its newest entry.

@@ -11,14 +11,13 @@ import (
 // sampled for eviction, stays under 128 bytes a key while it grows, and holds
 // no pointers for the collector to follow.
 type shard struct {
-	mu       sync.Mutex
-	heads    []int32 // 1 + index of each chain's first entry
-	entries  []entry
-	logs     map[id]*log
-	hand     int           // where sweeping and eviction look next
-	calendar algo.Calendar // the last quota's, with its period, which is slow to work out
-	bounds   algo.Bounds
-	_        [16]byte // to fill two cache lines
+	mu      sync.Mutex
+	heads   []int32 // 1 + index of each chain's first entry
+	entries []entry
+	logs    map[id]*log
+	hand    int // where sweeping and eviction look next
+	periods algo.PeriodCache
+	_       [16]byte // to fill two cache lines
 }
 
 type entry struct {

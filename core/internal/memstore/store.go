@@ -114,7 +114,7 @@ func (s *Store) TakeOne(ops *[1]algo.Op) {
 	k := s.identify(op)
 	sh := s.shardOf(k)
 	sh.mu.Lock()
-	if e := s.read(op, k, now); e == nil {
+	if e := s.read(op, k, now, true); e == nil {
 		s.take(ops[:], []id{k}, now, true)
 	} else if algo.Decide(ops[:], true); op.Charged {
 		s.write(op, e)
@@ -126,7 +126,7 @@ func (s *Store) take(ops []algo.Op, ids []id, now int64, charge bool) {
 	var few [4]*entry
 	entries, missing := few[:0], false
 	for i, k := range ids {
-		e := s.read(&ops[i], k, now)
+		e := s.read(&ops[i], k, now, charge)
 		entries, missing = append(entries, e), missing || e == nil
 	}
 	if !algo.Decide(ops, charge) || !charge {
@@ -143,7 +143,8 @@ func (s *Store) take(ops []algo.Op, ids []id, now int64, charge bool) {
 }
 
 // read sets op's state to that of its counter at now, and returns the counter if it exists.
-func (s *Store) read(op *algo.Op, k id, now int64) *entry {
+// With mayWrite, it stores a counter that it moved because the clock had stepped back.
+func (s *Store) read(op *algo.Op, k id, now int64, mayWrite bool) *entry {
 	sh := s.shardOf(k)
 	e := sh.find(k)
 	op.Now, op.Err = now, nil
@@ -152,16 +153,24 @@ func (s *Store) read(op *algo.Op, k id, now int64) *entry {
 	} else {
 		op.State = e.state
 	}
-	if op.Kind == algo.Quota && op.Calendar == sh.calendar {
-		op.Bounds = sh.bounds
+	if op.Kind == algo.Quota {
+		op.Bounds = sh.periods.Bounds(op.Calendar, now)
+	}
+	var step int64
+	if op.At > now {
+		step = op.Rewind()
 	}
 	op.Advance()
-	if op.Kind == algo.Quota {
-		sh.calendar, sh.bounds = op.Calendar, op.Bounds
-	} else if op.Kind == algo.Log && e != nil {
+	if op.Kind == algo.Log && e != nil {
 		var scratch [1]hit
 		l := sh.logOf(e, &scratch)
-		l.measure(op)
+		l.measure(op, step)
+	}
+	if step > 0 && mayWrite {
+		if l := sh.logs[k]; l != nil {
+			l.rewind(step)
+		}
+		e.set(op)
 	}
 	return e
 }
@@ -207,7 +216,7 @@ func (s *Store) settle(op *algo.Op, k id, now int64) {
 			op.Err = algo.ErrOverloaded
 			return
 		}
-		e = s.read(op, k, now)
+		e = s.read(op, k, now, true)
 		used := op.Used
 		op.Charge(op.Cost)
 		if op.Cost = op.Used - used; op.Cost > 0 { // debt is capped

@@ -1,51 +1,61 @@
 package redisstore
 
 import (
+	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"strconv"
+	"strings"
 
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// maxPart is the longest name or key that is stored as text; a longer one is hashed.
-const maxPart = 128
+// MaxPart is the longest name or key that is stored as text; a longer one is hashed.
+const MaxPart = 128
 
-// kindLetters are indexed by algo.Kind. Receipts take the letter r.
-const kindLetters = "?tfsqli"
+// KindLetters are indexed by algo.Kind. Receipts take the letter r.
+const KindLetters = "?tfsqli"
 
-// periodUnits spell a period, largest first.
-var periodUnits = [...]struct {
-	letter byte
-	micros int64
+// PeriodUnits spell a period, largest first.
+var PeriodUnits = [...]struct {
+	Letter byte
+	Micros int64
 }{{'d', 86_400e6}, {'h', 3600e6}, {'m', 60e6}, {'s', 1e6}, {'u', 1}}
 
-// counter is a Redis key, prefix{caller}name:t1m, and its hash tag.
-type counter struct{ key, tag string }
+// Key is a counter's key in Redis, prefix{caller}name:t1m, and its hash tag.
+type Key struct{ Text, Tag string }
 
-func counterOf(prefix string, op *algo.Op) counter {
+// Prefix returns the start of every key, for the prefix that a user gave.
+func Prefix(given string) string { return strings.TrimSuffix(cmp.Or(given, "hg"), ":") + ":" }
+
+// scratchKey returns a new key, of no counter, that is stored wherever those with this tag are.
+func scratchKey(prefix, tag string) string { return prefix + "{" + tag + "}" + rand.Text() + ":r" }
+
+// KeyOf returns the key of op's counter.
+func KeyOf(prefix string, op *algo.Op) Key {
 	var room [128]byte
 	b := append(append(room[:0], prefix...), '{')
 	if op.Key == "" {
 		b = append(b, '%') // Redis ignores an empty tag
 	}
-	b = appendEscaped(b, op.Key)
+	b = AppendEscaped(b, op.Key)
 	end := len(b)
-	b = appendEscaped(append(b, '}'), op.Name)
-	b = append(b, ':', kindLetters[op.Kind])
-	for _, unit := range periodUnits {
-		if op.Period > 0 && op.Period%unit.micros == 0 {
-			b = append(strconv.AppendInt(b, op.Period/unit.micros, 10), unit.letter)
+	b = AppendEscaped(append(b, '}'), op.Name)
+	b = append(b, ':', KindLetters[op.Kind])
+	for _, unit := range PeriodUnits {
+		if op.Period > 0 && op.Period%unit.Micros == 0 {
+			b = append(strconv.AppendInt(b, op.Period/unit.Micros, 10), unit.Letter)
 			break
 		}
 	}
-	key := string(b)
-	return counter{key: key, tag: key[len(prefix)+1 : end]}
+	text := string(b)
+	return Key{Text: text, Tag: text[len(prefix)+1 : end]}
 }
 
-// appendEscaped percent-encodes all that could end a tag, pass for a hash, or upset a terminal.
-func appendEscaped(b []byte, s string) []byte {
-	if len(s) > maxPart {
+// AppendEscaped percent-encodes all that could end a tag, pass for a hash, or upset a terminal.
+func AppendEscaped(b []byte, s string) []byte {
+	if len(s) > MaxPart {
 		sum := sha256.Sum256([]byte(s))
 		return base64.RawURLEncoding.AppendEncode(append(b, '#'), sum[:24])
 	}

@@ -1,157 +1,132 @@
 package redisstore
 
 import (
-	"slices"
-
-	"github.com/redis/go-redis/v9"
-
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// call is one run of the script: the requests of a batch whose keys may go together.
-type call struct {
-	requests []int // indexes in the batch
-	solo     bool
-	keys     []string
-	specs    []spec
-	steps    []step
-	follower []int // for each of requests, the next identical one in its step, or 0
-	writes   bool
-	quota    bool
-	sets     bool
-	script   *script
-
-	receipt     string // its key, if the call has one
-	checkRights bool
-	source      bool // send the script itself, which Redis has lost
-	unsure      bool // an earlier attempt may have run
-	cmd         *redis.Cmd
+// plan packs the requests of one flight into runs.
+type plan struct {
+	layout layout
+	runs   []*run
+	latest map[runGroup]*run
+	places map[string]place // by key
+	// room is how many requests a new run should have space for.
+	room int
 }
 
-// spec is all of an op but its key. Ops mostly share one, so it is sent once.
-type spec struct {
-	mode   algo.Mode
-	op     *algo.Op
-	at     uint16 // on the wire
-	bounds algo.Bounds
+// runGroup is the same for requests that may share a run.
+type runGroup struct {
+	script scriptKind
+	keys   string
 }
 
-// step is an op on the wire. Identical one-op requests share a step.
-type step struct {
-	key, spec, count uint8
-	first, last      int // positions in call.requests
+// place is where a key is among a run's counters.
+type place struct {
+	run   *run
+	index uint8
 }
 
-// planner holds a worker's buffers.
-type planner struct {
-	calls   []*call
-	byGroup map[string]*call
-	byKey   map[string]keyUse
-}
-
-// keyUse is a key's place in its call, and the last step that touched it.
-type keyUse struct{ index, step uint8 }
-
-// plan sorts b's requests into calls, and hands back those that span groups.
-func (p *planner) plan(b *batch, g grain, spanning error) []*call {
-	if p.byKey == nil {
-		p.byGroup, p.byKey = map[string]*call{}, map[string]keyUse{}
+// pack returns the runs for requests. It leaves out those whose callers have gone.
+func pack(requests []*request, l layout) []*run {
+	p := plan{layout: l, room: 1, latest: map[runGroup]*run{}, places: make(map[string]place, len(requests))}
+	if l == anyKeys {
+		p.room = min(len(requests), runWork)
 	}
-	clear(p.byGroup)
-	p.calls = p.calls[:0]
-	var shared *call
-	for i := range b.requests {
-		r := &b.requests[i]
-		keys := b.keys[r.from:r.to]
-		var c *call
-		switch {
-		case r.gone:
-			continue
-		case r.solo:
-			c = p.newCall()
-			c.solo = true
-		case g == anyKeys:
-			if shared == nil {
-				shared = p.newCall()
-			}
-			c = shared
-		case !g.joins(keys):
-			r.err = spanning
-			continue
-		default:
-			group := g.group(keys[0])
-			if c = p.byGroup[group]; c == nil {
-				c = p.newCall()
-				p.byGroup[group] = c
-			}
+	for _, r := range requests {
+		r.mu.Lock()
+		if r.state == queued {
+			p.addLocked(r)
 		}
-		c.requests = append(c.requests, i)
+		r.mu.Unlock()
 	}
-	for _, c := range p.calls {
-		p.layOut(b, c)
-	}
-	return p.calls
+	return p.runs
 }
 
-func (p *planner) newCall() *call {
-	n := len(p.calls)
-	p.calls = slices.Grow(p.calls, 1)[:n+1]
-	if p.calls[n] == nil {
-		p.calls[n] = new(call)
+// addLocked puts r in a run. It needs r's lock.
+func (p *plan) addLocked(r *request) {
+	if !p.layout.joins(r.keys) {
+		// The layout was not known yet when the request was made.
+		r.state = failed
+		r.err = errAgain
+		return
 	}
-	c := p.calls[n]
-	*c = call{script: lightScript, requests: c.requests[:0], keys: c.keys[:0], specs: c.specs[:0], steps: c.steps[:0], follower: c.follower[:0]}
-	return c
-}
-
-// layOut lists each key and spec of c once, and merges identical requests.
-func (p *planner) layOut(b *batch, c *call) {
-	for at, index := range c.requests {
-		r := &b.requests[index]
-		c.writes = c.writes || r.mode != algo.Peek
-		c.follower = append(c.follower, 0)
-		for i := r.from; i < r.to; i++ {
-			op, key := &b.ops[i], b.keys[i].key
-			c.quota = c.quota || op.Kind == algo.Quota
-			if c.sets = c.sets || op.Kind >= algo.Log; c.sets || op.Cost < 0 {
-				c.script = fullScript
-			}
-			next := step{spec: c.specIndex(r.mode, op), first: at, last: at}
-			if i == r.to-1 || r.mode > algo.Peek {
-				next.count = 1
-			}
-			use, seen := p.byKey[key]
-			if !seen {
-				use.index, c.keys = uint8(len(c.keys)), append(c.keys, key)
-			} else if prev := &c.steps[use.step]; prev.spec == next.spec && r.mergeable(op) &&
-				b.requests[c.requests[prev.first]].mergeable(op) {
-				c.follower[prev.last], prev.last = at, at
-				prev.count++
-				continue
-			}
-			next.key, use.step = use.index, uint8(len(c.steps))
-			c.steps = append(c.steps, next)
-			if len(c.requests) > 1 {
-				p.byKey[key] = use
-			}
+	into := p.runFor(r)
+	r.state = packed
+	r.run = into
+	into.requests = append(into.requests, r)
+	into.writes = into.writes || (r.mode != algo.Peek && r.about == nil)
+	for i := range r.ops {
+		op := &r.ops[i]
+		index := p.counterFor(into, r.keys[i].Text, &op.Spec)
+		into.places = append(into.places, index)
+		into.quota = into.quota || op.Kind == algo.Quota
+		into.slots = into.slots || op.Kind == algo.InFlight
+		c := &into.counters[index]
+		c.joint = c.joint || len(r.ops) > 1
+		if r.mode == algo.Take {
+			c.amount = min(c.amount+op.Cost, algo.MaxCount+1)
 		}
 	}
-	clear(p.byKey)
 }
 
-func (r *request) mergeable(op *algo.Op) bool {
-	return r.to-r.from == 1 && r.mode <= algo.Peek && op.Kind != algo.InFlight
+// runFor returns the run that r is to join.
+func (p *plan) runFor(r *request) *run {
+	script, work := r.script(), r.work()
+	if r.solo || r.about != nil {
+		alone := &run{script: script, solo: true}
+		p.runs = append(p.runs, alone)
+		return alone
+	}
+	group := runGroup{script, p.layout.group(r.keys[0])}
+	into := p.latest[group]
+	if into == nil || into.work+work > runWork || p.hasOtherSpec(into, r) {
+		next := &run{
+			script:   script,
+			requests: make([]*request, 0, p.room),
+			counters: make([]counter, 0, p.room*len(r.ops)),
+			places:   make([]uint8, 0, p.room*len(r.ops)),
+		}
+		if into != nil {
+			next.ordinal = into.ordinal + 1
+		}
+		into = next
+		p.latest[group] = into
+		p.runs = append(p.runs, into)
+	}
+	into.work += work
+	return into
 }
 
-func (c *call) specIndex(mode algo.Mode, op *algo.Op) uint8 {
-	const lookBack = 8 // where every op has a cost of its own, searching gains nothing
-	if mode != algo.Settle {
-		for i := len(c.specs) - 1; i >= max(len(c.specs)-lookBack, 0); i-- {
-			if s := &c.specs[i]; s.mode == mode && s.op.Cost == op.Cost && s.op.Lease == op.Lease && s.op.Spec == op.Spec {
-				return uint8(i)
-			}
+// hasOtherSpec reports whether one of r's keys is in the run under another limit, as when a plan has just changed.
+func (p *plan) hasOtherSpec(into *run, r *request) bool {
+	for i := range r.ops {
+		if at := p.places[r.keys[i].Text]; at.run == into && *into.counters[at.index].spec != r.ops[i].Spec {
+			return true
 		}
 	}
-	c.specs = append(c.specs, spec{mode: mode, op: op})
-	return uint8(len(c.specs) - 1)
+	return false
+}
+
+// counterFor returns the index of key among the run's counters, adding it if need be.
+func (p *plan) counterFor(into *run, key string, spec *algo.Spec) uint8 {
+	index := uint8(len(into.counters))
+	if into.script == decideScript {
+		if at := p.places[key]; at.run == into {
+			return at.index
+		}
+		p.places[key] = place{into, index}
+	}
+	into.counters = append(into.counters, counter{key: key, spec: spec})
+	return index
+}
+
+func (r *request) script() scriptKind {
+	switch {
+	case r.about != nil:
+		return cancelScript
+	case r.mode == algo.Take || r.mode == algo.Peek:
+		return decideScript
+	default:
+		return settleScript
+	}
 }

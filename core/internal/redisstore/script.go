@@ -2,35 +2,109 @@ package redisstore
 
 import (
 	"crypto/sha1"
-	_ "embed" // for the Lua
+	"embed"
 	"encoding/hex"
 	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/headgate/headgate/core/internal/algo"
 )
 
+//go:embed lua
+var luaFiles embed.FS
+
+type scriptKind uint8
+
+const (
+	decideScript scriptKind = iota
+	settleScript
+	cancelScript
+)
+
+// scriptFiles lists each script's files, in order.
+var scriptFiles = [...][]string{
+	decideScript: {"start", "advance", "short", "strings", "log", "slots", "judge"},
+	settleScript: {"start", "advance", "strings", "log", "slots", "logrefund", "settle"},
+	cancelScript: {"start", "cancel"},
+}
+
+// luaNumbers and luaStrings are the scripts' constants. Their values are put in place of their
+// names, because Lua has no constants, and each variable that a function captures is allocated on every run.
 var (
-	//go:embed lua/state.lua
-	stateLua string
-	//go:embed lua/refund.lua
-	refundLua string
-	//go:embed lua/sets.lua
-	setsLua string
-	//go:embed lua/batch.lua
-	batchLua string
-
-	// Lua builds every function anew on each call, so most batches get a script without those that they do not need.
-	lightScript = newScript(stateLua + batchLua)
-	fullScript  = newScript(stateLua + refundLua + setsLua + batchLua)
+	luaNumbers = map[string]int64{
+		"BUCKET": int64(algo.Bucket), "FIXED": int64(algo.Fixed), "SLIDING": int64(algo.Sliding),
+		"QUOTA": int64(algo.Quota), "LOG": int64(algo.Log), "SLOTS": int64(algo.InFlight),
+		"UNTIMELY": statusUntimely, "DONE": statusDone, "CANCELLED": statusCancelled,
+		"CHARGE": actionCharge, "REFUND": actionRefund, "RESET": actionReset, "SWEEP": actionSweep,
+		"MAX_USED": algo.MaxUsed, "MAX_AGE": algo.MaxAge, "YEAR": algo.Year.Span(), "WRAP": 1 << 52,
+		"CLOCK_JITTER": algo.ClockJitter, "LOG_SAMPLES": algo.LogSamples,
+		"NEAR_ENTRIES": nearEntries, "SWEEP_ENTRIES": sweepEntries,
+	}
+	luaStrings = map[string]string{
+		"STATE":  ">BI7I6I7I7",   // format (1), at, at - start, used, aux
+		"LOCKED": ">BI7I6I7I7I7", // format (129), the same, and the lockout's end
+		"ENTRY":  ">BI7I7I7",     // of a sliding log
+		"EMPTY":  `\1` + strings.Repeat(`\0`, 27),
+	}
 )
 
-// script holds its source and SHA-1 as go-redis takes arguments, boxed once.
-type script struct{ source, sha any }
+// dialect is what a server's Lua lacks.
+type dialect struct {
+	noStruct bool
+	noClock  bool // its scripts may not ask for the time
+}
 
-// newScript inlines the constants that are declared as `local NAME = literal`.
-func newScript(source string) *script {
-	for _, m := range regexp.MustCompile(`(?m)^local ([A-Z_]+) = (\S+)$`).FindAllStringSubmatch(source, -1) {
-		source = regexp.MustCompile(regexp.QuoteMeta(m[0])).ReplaceAllLiteralString(source, "")
-		source = regexp.MustCompile(`\b`+m[1]+`\b`).ReplaceAllLiteralString(source, m[2])
+// scriptSet is the scripts for one dialect, by kind. go-redis takes arguments as interfaces, so they are boxed once.
+type scriptSet [len(scriptFiles)]struct{ source, sha any }
+
+var scriptSets sync.Map // dialect -> *scriptSet
+
+func scriptsFor(d dialect) *scriptSet {
+	if set, ok := scriptSets.Load(d); ok {
+		return set.(*scriptSet)
 	}
-	sum := sha1.Sum([]byte(source))
-	return &script{source, hex.EncodeToString(sum[:])}
+	prelude := "local clock = redis.call('TIME')\n"
+	if d.noClock {
+		prelude = "local clock = nil\n"
+	}
+	if d.noStruct {
+		prelude += readLua("struct")
+	}
+	set := new(scriptSet)
+	for kind, files := range scriptFiles {
+		source := prelude + inlineConstants(readLua(files...))
+		sum := sha1.Sum([]byte(source))
+		set[kind].source = source
+		set[kind].sha = hex.EncodeToString(sum[:])
+	}
+	scriptSets.Store(d, set)
+	return set
+}
+
+func readLua(files ...string) string {
+	var source strings.Builder
+	for _, name := range files {
+		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err) // the files are embedded
+		}
+		source.Write(text)
+	}
+	return source.String()
+}
+
+var capitalWord = regexp.MustCompile(`\b[A-Z_]{3,}\b`)
+
+func inlineConstants(source string) string {
+	return capitalWord.ReplaceAllStringFunc(source, func(name string) string {
+		if n, ok := luaNumbers[name]; ok {
+			return strconv.FormatInt(n, 10)
+		}
+		if text, ok := luaStrings[name]; ok {
+			return "'" + text + "'"
+		}
+		return name
+	})
 }

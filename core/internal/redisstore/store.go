@@ -1,16 +1,14 @@
-// Package redisstore counts in Redis by group commit: the calls that are
-// waiting for a node go out together, as one script call where keys allow it.
+// Package redisstore counts in Redis. docs/architecture.md follows a call through it.
 //
-// Do splits a call among nodes (this file), a lane queues calls for one node,
-// its workers send them (send.go, wire.go), and its breaker watches the node.
+// Do turns a call into one request for each group of keys that may go together (this file). A node's
+// batcher queues the requests (node.go). A sender packs those of a flight into runs of a script
+// (plan.go), sends the runs as one pipeline (sender.go), and works out the answers (reply.go).
 package redisstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,154 +31,122 @@ type Config struct {
 	Clock func() int64
 }
 
-// Store is the Redis store.
+// Store is the Redis store. It is safe for concurrent use.
 type Store struct {
 	cfg      Config
-	base     time.Time
 	patience time.Duration // the timeout, less room for a timer that fires late
-	grain    atomic.Int32
-	root     *lane       // the only lane of a plain client
-	routed   atomic.Bool // nodes have lanes of their own
-	lanes    sync.Map    // node address -> *lane
-	closed   atomic.Bool
-	workers  sync.WaitGroup
+	layout   atomic.Int32
+	root     *node       // the only node of a plain client
+	routed   atomic.Bool // each server is a node of its own
+	doubts   doubts
+
+	mu     sync.RWMutex
+	nodes  map[string]*node // by address
+	closed bool
 }
 
-// A lane sends these back for Do to try again; nothing has run.
+// A request that ends with one of these has not run, and is to be made again.
 var (
-	errRegroup = errors.New("headgate: the server's layout changed")
-	errSolo    = errors.New("headgate: keys must go one at a time")
+	errAgain = errors.New("headgate: the request must be made again")
+	errSolo  = errors.New("headgate: keys must go one at a time")
 )
-
-func sentBack(err error) bool {
-	return err != nil && (errors.Is(err, errRegroup) || errors.Is(err, errSolo))
-}
 
 // New returns a store. It does no I/O.
 func New(cfg Config) *Store {
-	s := &Store{cfg: cfg, base: time.Now(), patience: cfg.Timeout - cfg.Timeout/64}
-	s.root = newLane(s, s.survey())
+	s := &Store{cfg: cfg, patience: cfg.Timeout - cfg.Timeout/64, nodes: map[string]*node{}}
+	s.root = newNode(s, s.survey())
 	return s
 }
 
-// elapsed is the monotonic clock of deadlines.
-func (s *Store) elapsed() time.Duration { return time.Since(s.base) }
-
-// Do applies mode to ops within the timeout, and fills in their outcomes: a
-// failure of Redis is in each op that it touched. The error is ctx's, or algo.ErrClosed.
-func (s *Store) Do(ctx context.Context, mode algo.Mode, ops []algo.Op) error {
-	return s.start(ctx, mode, ops, s.patience)
-}
-
-// GiveBack sends refunds, and does not wait for them. One that fails leaves its counter under the limit.
-func (s *Store) GiveBack(ops []algo.Op) {
-	_ = s.start(context.Background(), algo.Settle, ops, 0)
-}
-
-func (s *Store) start(ctx context.Context, mode algo.Mode, ops []algo.Op, wait time.Duration) error {
-	keys, now := s.counters(ops, make([]counter, 0, 4)), s.elapsed()
-	return s.run(ctx, job{mode: mode, start: now, until: now + wait}, ops, keys)
-}
-
-func (s *Store) counters(ops []algo.Op, keys []counter) []counter {
+// Do applies mode to ops within the timeout, and fills in their outcomes. A failure of Redis is in
+// each op that it touched. The error is ctx's, or algo.ErrClosed.
+//
+// Keys that cannot go together are charged one group after another. So some ops may be Charged
+// although a later one refused or failed, and the caller must give those back.
+func (s *Store) Do(ctx context.Context, mode algo.Mode, ops []algo.Op) ([]Unanswered, error) {
+	keys := make([]Key, 0, 4)
 	for i := range ops {
-		keys = append(keys, counterOf(s.cfg.Prefix, &ops[i]))
+		keys = append(keys, KeyOf(s.cfg.Prefix, &ops[i]))
 	}
-	return keys
+	return s.do(ctx, terms{mode: mode}, ops, keys)
 }
 
-// job is the terms on which some ops are sent.
-type job struct {
-	mode         algo.Mode
-	solo         bool // one key to a script call, and no receipt
-	start, until time.Duration
-}
-
-func (s *Store) run(ctx context.Context, j job, ops []algo.Op, keys []counter) error {
-	for {
-		g := s.grainFor(j.solo)
-		if !g.joins(keys) {
-			return s.apart(ctx, j, g, ops, keys)
-		}
-		err := s.laneFor(keys[0].key).submit(ctx, j, ops, keys)
-		if !sentBack(err) {
-			return err
-		}
-		j.solo, j.start = j.solo || errors.Is(err, errSolo), s.elapsed()
-	}
-}
-
-// apart runs a call whose keys cannot share a script call. It charges group
-// after group, and gives back what it took if a later one refuses. The largest
-// allowance goes last: it is the one that others share.
-func (s *Store) apart(ctx context.Context, j job, g grain, ops []algo.Op, keys []counter) error {
-	groups := g.split(keys)
-	size := func(group []int) (n int64) {
-		for _, i := range group {
-			n = max(n, ops[i].Cap)
-		}
-		return n
-	}
-	slices.SortStableFunc(groups, func(a, b []int) int { return cmp.Compare(size(a), size(b)) })
-
-	var err error
-	var taken []algo.Op
-	var takenKeys []counter
-	step := j
-	for n, group := range groups {
-		part, partKeys := make([]algo.Op, len(group)), make([]counter, len(group))
-		for at, i := range group {
-			part[at], partKeys[at] = ops[i], keys[i]
-		}
-		// A share of the time each, so that a node that hangs leaves some for the others.
-		step.start = s.elapsed()
-		step.until = step.start + (j.until-step.start)/time.Duration(len(groups)-n)
-		if err = s.run(ctx, step, part, partKeys); err != nil {
-			break
-		}
-		for at, i := range group {
-			op := &part[at]
-			ops[i].Outcome = op.Outcome
-			if j.mode != algo.Take || op.Err != nil {
-				continue
-			}
-			if op.Charged {
-				taken, takenKeys = append(taken, op.Refund()), append(takenKeys, keys[i])
-			} else if !op.Fits && !op.Shadow {
-				step.mode = algo.Peek
-			}
-		}
-	}
-	if len(taken) == 0 || (err == nil && step.mode == algo.Take) {
+// DoAt is Do for one op whose key is given, since a hashed key cannot be spelt again.
+// It returns the op's error too, and leaves no receipt.
+func (s *Store) DoAt(ctx context.Context, mode algo.Mode, key Key, op *algo.Op) error {
+	ops := []algo.Op{*op}
+	if _, err := s.do(ctx, terms{mode: mode, solo: mode != algo.Peek}, ops, []Key{key}); err != nil {
 		return err
 	}
-	back := job{mode: algo.Settle, solo: j.solo, start: s.elapsed(), until: j.until}
-	_ = s.run(context.WithoutCancel(ctx), back, taken, takenKeys) // a failure leaves it under the limit
-	for i := range ops {
-		ops[i].Uncharge()
-	}
-	return err
+	op.Outcome = ops[0].Outcome
+	return op.Err
 }
 
-// Close lets the calls under way finish or time out, and stops the workers.
+func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key) (unanswered []Unanswered, err error) {
+	todo := make([]int, 0, 4)
+	for i := range ops {
+		todo = append(todo, i)
+	}
+	var gaps []gap
+	for patience := s.patience; len(todo) > 0; {
+		group, rest, groups := s.layoutFor(t.solo).nextGroup(todo, ops, keys)
+		r := newRequest(t, group, ops, keys)
+		// Each group gets a share of the time, so that a node that hangs leaves some for the others.
+		waited, cause := s.nodeFor(keys[group[0]].Text).submit(ctx, r, patience/time.Duration(groups))
+		patience -= waited
+
+		switch {
+		case cause == nil:
+			for at, i := range group {
+				ops[i].Outcome = r.ops[at].Outcome
+				if t.mode == algo.Take && !ops[i].Fits && !ops[i].Shadow {
+					t.mode = algo.Peek // the call is refused, so the other groups only give their figures
+				}
+			}
+			for _, g := range r.gaps {
+				g.op = group[g.op]
+				gaps = append(gaps, g)
+			}
+			r.recycle()
+		case errors.Is(cause, errAgain):
+			continue
+		case errors.Is(cause, errSolo):
+			t.solo = true
+			continue
+		default:
+			unanswered = append(unanswered, s.unansweredOps(r, group)...)
+			if errors.Is(cause, algo.ErrClosed) || errors.Is(cause, ctx.Err()) {
+				return unanswered, cause
+			}
+			for _, i := range group {
+				ops[i].Outcome = algo.Outcome{Err: cause}
+			}
+		}
+		todo = rest
+	}
+	for _, g := range gaps {
+		ops[g.op].Err = s.closeGap(ctx, g, ops[g.op].Spec, keys[g.op])
+	}
+	return unanswered, nil
+}
+
+// Now estimates the clock of the node that holds op's counter.
+func (s *Store) Now(op *algo.Op) int64 {
+	if s.cfg.Clock != nil {
+		return s.cfg.Clock()
+	}
+	return s.nodeFor(KeyOf(s.cfg.Prefix, op).Text).clock.now()
+}
+
+// Close lets the calls under way finish or time out, and stops the store's goroutines.
 func (s *Store) Close() {
-	s.closed.Store(true)
-	lanes := []*lane{s.root}
-	s.lanes.Range(func(_, l any) bool {
-		lanes = append(lanes, l.(*lane))
-		return true
-	})
-	for _, l := range lanes {
-		l.close()
+	var closing sync.WaitGroup
+	closing.Go(s.root.batcher.Close)
+	s.mu.Lock()
+	s.closed = true
+	for _, n := range s.nodes {
+		closing.Go(n.batcher.Close)
 	}
-	// A worker that is stuck in the client's own, longer timeout ends with that.
-	stopped := make(chan struct{})
-	go func() {
-		s.workers.Wait()
-		close(stopped)
-	}()
-	select {
-	case <-stopped:
-	case <-time.After(2 * s.cfg.Timeout):
-	}
+	s.mu.Unlock()
+	closing.Wait()
 }

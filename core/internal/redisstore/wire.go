@@ -1,33 +1,186 @@
 package redisstore
 
 import (
+	"context"
 	"encoding/binary"
-	"errors"
-	"math"
 	"strconv"
-	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// LeaseTTL is how long an InFlight slot outlives its last renewal.
-const LeaseTTL = 10 * time.Second
+// The actions of lua/settle.lua.
+const (
+	actionCharge = iota + 1
+	actionRefund
+	actionReset
+	actionSweep
+)
 
-var errReply = errors.New("the script's reply is malformed")
+// endOfTime is later than any deadline, and exact in Lua.
+const endOfTime = 1 << 53
 
-// header tells the script when it may run, on the node's clock.
-type header struct {
-	now        int64 // our estimate, which picks each quota's period
-	deadline   int64
-	testClock  int64
-	forceWrite bool
-	busy       bool
-	serial     uint64
+// timing tells a script when it may run, on the node's clock.
+type timing struct {
+	now      int64 // as far as we know; it picks each quota's period
+	deadline int64
 }
 
-func appendDoubles(b []byte, numbers ...int64) []byte {
+// command returns the command for one attempt at r. The Lua files describe its arguments.
+func (r *run) command(ctx context.Context, scripts *scriptSet, t timing) *redis.Cmd {
+	counters, receipt := r.counters, r.receipt
+	if r.script == cancelScript {
+		// Its first key routes it to the receipt.
+		about := r.requests[0].about
+		counters, receipt = about.counters[:1], about.receipt
+		t.deadline = endOfTime
+	}
+	keys := len(counters)
+	if receipt.key != "" {
+		keys++
+	}
+
+	args := make([]any, 0, keys+6)
+	if r.sendSource {
+		args = append(args, "eval", scripts[r.script].source, keys)
+	} else {
+		args = append(args, "evalsha", scripts[r.script].sha, keys)
+	}
+	for i := range counters {
+		args = append(args, counters[i].key)
+	}
+	if receipt.key == "" {
+		args = append(args, r.encode(t))
+	} else {
+		args = append(args, receipt.key, r.encode(t), receipt.id, strconv.FormatInt(receipt.ttl.Milliseconds(), 10))
+	}
+	cmd := redis.NewCmd(ctx, args...)
+	cmd.SetFirstKeyPos(3)
+	return cmd
+}
+
+// encode returns ARGV[1].
+func (r *run) encode(t timing) []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	notBefore, notAfter := int64(0), t.deadline
+	var last algo.PeriodCache
+	for i := range r.counters {
+		if c := &r.counters[i]; c.spec.Kind == algo.Quota {
+			c.bounds = last.Bounds(c.spec.Calendar, t.now)
+			notBefore = max(notBefore, c.bounds.From)
+			notAfter = min(notAfter, c.bounds.Until-1)
+		}
+	}
+
+	b := make([]byte, 0, 128+20*len(r.places))
+	b = appendNumbers(b, notBefore, max(notAfter, 0), t.now)
+	b = append(b, byte(len(r.counters)))
+	if r.script == decideScript {
+		return r.appendCalls(r.appendCounters(b, t.now))
+	}
+	return r.appendSettleOps(b, t.now)
+}
+
+// appendCounters describes each stretch of counters that are alike once, as lua/short.lua reads them.
+func (r *run) appendCounters(b []byte, now int64) []byte {
+	countAt := 0
+	for i := range r.counters {
+		c := &r.counters[i]
+		if i > 0 {
+			before := &r.counters[i-1]
+			if c.amount == before.amount && c.joint == before.joint && *c.spec == *before.spec {
+				b[countAt]++
+				continue
+			}
+		}
+		countAt = len(b)
+		b = append(b, 1, flag(c.joint))
+		b = appendNumbers(b, c.amount)
+		b = c.appendSpec(b, now)
+	}
+	return b
+}
+
+// appendCalls describes the requests as lua/judge.lua reads them.
+func (r *run) appendCalls(b []byte) []byte {
+	places := r.places
+	for _, request := range r.requests {
+		b = append(b, byte(len(request.ops)), flag(request.mode == algo.Peek))
+		for i := range request.ops {
+			op := &request.ops[i]
+			b = append(b, places[i]+1, flag(op.Shadow)) // Lua counts from 1
+			b = appendNumbers(b, op.Cost)
+			b = binary.BigEndian.AppendUint64(b, op.Lease)
+		}
+		places = places[len(request.ops):]
+	}
+	return b
+}
+
+// appendSettleOps describes the requests as lua/settle.lua reads them.
+func (r *run) appendSettleOps(b []byte, now int64) []byte {
+	counters := r.counters
+	for _, request := range r.requests {
+		for i := range request.ops {
+			op := &request.ops[i]
+			action := actionCharge
+			switch {
+			case request.mode == algo.Reset:
+				action = actionReset
+			case request.sweep:
+				action = actionSweep
+			case op.Cost < 0:
+				action = actionRefund
+			}
+			b = append(b, byte(action))
+			b = appendNumbers(b, max(op.Cost, -op.Cost), op.At, op.Used, op.Aux)
+			b = binary.BigEndian.AppendUint64(b, op.Lease)
+			b = counters[i].appendSpec(b, now)
+		}
+		counters = counters[len(request.ops):]
+	}
+	return b
+}
+
+func (c *counter) appendSpec(b []byte, now int64) []byte {
+	sp := c.spec
+	// A bucket's usual TTL covers the refill of N tokens, whatever its burst.
+	room := min(sp.N, sp.Cap)
+	if sp.Lockout > 0 {
+		room = max(min(room, sp.Cap-1), 0)
+	}
+	b = append(b, byte(sp.Kind))
+	return appendNumbers(b, sp.N, sp.Period, c.bounds.From, c.bounds.Until, tick(sp), c.ttl(now)/1000, room, sp.Cap, sp.Lockout)
+}
+
+// tick is how often a key's TTL is renewed. Between renewals a counter is written in place, which
+// costs Redis a third of the time and replicates as fewer bytes.
+func tick(sp *algo.Spec) int64 { return max(min(sp.Period/8, 60*algo.Second), 1) }
+
+// ttl is how long a key lives after a renewal, in microseconds, overruns and lockouts aside.
+func (c *counter) ttl(now int64) int64 {
+	const rounding = 2000 // to milliseconds, by us and by Redis
+	switch sp := c.spec; sp.Kind {
+	case algo.Bucket:
+		return max(sp.Period, sp.FillTime()) + tick(sp) + rounding
+	case algo.Sliding:
+		return 2*sp.Period + rounding
+	case algo.Quota:
+		return c.bounds.Until - now + sp.Period // a new schedule may overlap the period that ended
+	case algo.InFlight:
+		return algo.LeaseTime
+	default:
+		return sp.Period + rounding
+	}
+}
+
+// appendNumbers appends seven bytes for each number.
+func appendNumbers(b []byte, numbers ...int64) []byte {
 	for _, n := range numbers {
-		b = binary.BigEndian.AppendUint64(b, math.Float64bits(float64(n)))
+		b = binary.BigEndian.AppendUint64(b, uint64(n)<<8)
+		b = b[:len(b)-1]
 	}
 	return b
 }
@@ -37,130 +190,4 @@ func flag(on bool) byte {
 		return 1
 	}
 	return 0
-}
-
-// encode returns ARGV[1], as lua/batch.lua describes it.
-func (c *call) encode(h header) []byte {
-	b := make([]byte, 0, 40+96*len(c.specs)+4*len(c.steps))
-	notBefore, notAfter := int64(0), h.deadline
-	b = appendDoubles(binary.BigEndian.AppendUint64(b, h.serial), 0, 0, h.testClock)
-	b = append(b, byte(len(c.keys)), flag(h.forceWrite), flag(c.checkRights), 0, 0)
-	headerEnd := len(b)
-	for i, s := range c.specs {
-		op := s.op
-		c.specs[i].at = uint16(len(b) + 1) // Lua counts from 1
-		var from, until int64
-		if op.Kind == algo.Quota {
-			from, until = op.Calendar.Bounds(h.now)
-			c.specs[i].bounds = algo.Bounds{From: from, Until: until}
-			notBefore, notAfter = max(notBefore, from), min(notAfter, until-1)
-		}
-		b = append(b, byte(s.mode), byte(op.Kind), flag(op.Shadow))
-		b = append(appendDoubles(b, op.N, op.Cap, op.Period, op.Cost, op.Lockout, tick(op)*int64(flag(h.busy))), 0)
-		digits := len(b)
-		b = strconv.AppendInt(b, ttl(op, until-h.now)/1000, 10)
-		b[digits-1] = byte(len(b) - digits)
-		if op.Kind == algo.Quota {
-			b = appendDoubles(b, from, until)
-		}
-		if op.Kind == algo.InFlight {
-			b = binary.BigEndian.AppendUint64(b, op.Lease)
-		}
-		if s.mode == algo.Settle {
-			b = appendDoubles(b, op.At, op.Used, op.Aux)
-		}
-	}
-	binary.BigEndian.PutUint16(b[headerEnd-2:], uint16(len(b)+1))
-	for _, s := range c.steps {
-		b = binary.BigEndian.AppendUint16(append(b, s.key+1, s.count), c.specs[s.spec].at)
-	}
-	appendDoubles(b[:8], notBefore, notAfter)
-	return b
-}
-
-// tick is how long a busy lane goes without renewing a key's TTL.
-func tick(op *algo.Op) int64 { return min(op.Period/8, 60*algo.Second) }
-
-// ttl is how long a key lives after a write, in microseconds, debt and lockouts aside.
-func ttl(op *algo.Op, periodLeft int64) int64 {
-	const slack = 2000 // for rounding to milliseconds
-	switch op.Kind {
-	case algo.Bucket:
-		return max(op.Period, op.FillTime()) + tick(op) + slack
-	case algo.Sliding:
-		return 2*op.Period + slack
-	case algo.Quota:
-		return periodLeft + op.Period // a new schedule may overlap the period that ended
-	case algo.InFlight:
-		return LeaseTTL.Microseconds()
-	default:
-		return op.Period + slack
-	}
-}
-
-// number reads a big-endian integer of up to seven bytes.
-func number(s string) (n int64) {
-	for i := range len(s) {
-		n = n<<8 | int64(s[i])
-	}
-	return n
-}
-
-// readState takes one state, as lua/state.lua stores it, off the front of s.
-func readState(s string) (state algo.State, rest string, ok bool) {
-	const plain, locked, size = 1, 129, 28
-	if len(s) < size {
-		return state, s, false
-	}
-	state.At, state.Used, state.Aux = number(s[1:8]), number(s[14:21]), number(s[21:28])
-	state.Start = state.At - number(s[8:14])
-	if s[0] == locked && len(s) >= size+7 {
-		state.Lock = number(s[size : size+7])
-		return state, s[size+7:], true
-	}
-	return state, s[size:], s[0] == plain
-}
-
-// readHeader returns whether the script ran, its clock, and the states.
-func readHeader(reply string) (ran bool, now int64, states string, err error) {
-	if len(reply) < 16 || reply[8] > 1 {
-		return false, 0, "", errReply
-	}
-	return reply[8] == 1, number(reply[9:16]), reply[16:], nil
-}
-
-// replay fills in the outcomes of c's requests by taking, from the states that
-// the script found, the same steps that it took.
-func (c *call) replay(b *batch, now int64, states string) error {
-	for next := 0; next < len(c.steps); {
-		first := c.steps[next].first
-		r := &b.requests[c.requests[first]]
-		ops := b.ops[r.from:r.to]
-		steps := c.steps[next:]
-		next += len(ops)
-		if r.mode > algo.Peek {
-			continue
-		}
-		for i := range ops {
-			op, ok := &ops[i], false
-			if op.State, states, ok = readState(states); !ok {
-				return errReply
-			}
-			if op.Now, op.Bounds = now, c.specs[steps[i].spec].bounds; op.Kind < algo.Log {
-				op.Advance()
-			}
-		}
-		algo.Decide(ops, r.mode == algo.Take)
-		for at := c.follower[first]; at != 0; at = c.follower[at] {
-			before := &ops[0]
-			r = &b.requests[c.requests[at]]
-			ops = b.ops[r.from:r.to]
-			ops[0].Outcome = before.Outcome
-			algo.Decide(ops, r.mode == algo.Take)
-		}
-	}
-	if states != "" {
-		return errReply
-	}
-	return nil
 }

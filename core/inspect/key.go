@@ -1,4 +1,4 @@
-package redisstore
+package inspect
 
 import (
 	"encoding/base64"
@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
-// Stored is a counter as its Redis key describes it: the inverse of counterOf.
-type Stored struct {
-	counter
+// stored is a counter as its Redis key describes it: the inverse of redisstore.KeyOf.
+type stored struct {
+	redisKey redisstore.Key
 	// Name and Key are as in a check. One that was too long is its hash, and Hashed says so of Key.
 	Name, Key string
 	Hashed    bool
@@ -19,23 +20,20 @@ type Stored struct {
 	Period    int64
 }
 
-// RedisKey returns the counter's key in Redis.
-func (c *Stored) RedisKey() string { return c.key }
-
-// Locate returns op's counter.
-func (s *Store) Locate(op *algo.Op) Stored {
-	return Stored{counter: counterOf(s.cfg.Prefix, op), Name: op.Name, Key: op.Key, Kind: op.Kind, Period: op.Period}
+// locate returns op's counter.
+func (in *Inspector) locate(op *algo.Op) stored {
+	return stored{redisKey: redisstore.KeyOf(in.prefix, op), Name: op.Name, Key: op.Key, Kind: op.Kind, Period: op.Period}
 }
 
-// Parse reads a Redis key. It reports false for all that counterOf cannot have made, such as receipts.
-func (s *Store) Parse(key string) (c Stored, ok bool) {
-	rest, ours := strings.CutPrefix(key, s.cfg.Prefix+"{")
+// parse reads a Redis key. It reports false for all that redisstore.KeyOf cannot have made, such as receipts.
+func (in *Inspector) parse(key string) (c stored, ok bool) {
+	rest, ours := strings.CutPrefix(key, in.prefix+"{")
 	tag, rest, closed := strings.Cut(rest, "}")
 	colon := strings.LastIndexByte(rest, ':')
 	if !ours || !closed || tag == "" || colon < 0 {
 		return c, false
 	}
-	c.counter = counter{key: key, tag: tag}
+	c.redisKey = redisstore.Key{Text: key, Tag: tag}
 	if c.Kind, c.Period, ok = parseShape(rest[colon+1:]); !ok {
 		return c, false
 	}
@@ -51,7 +49,7 @@ func (s *Store) Parse(key string) (c Stored, ok bool) {
 		op.Name, _ = url.PathUnescape(c.Name)
 		c.Name, wantName = op.Name, c.Name
 	}
-	return c, counterOf("", &op).key == "{"+wantTag+"}"+wantName+rest[colon:]
+	return c, redisstore.KeyOf("", &op).Text == "{"+wantTag+"}"+wantName+rest[colon:]
 }
 
 // parseShape reads a key's last part, such as "l15m".
@@ -59,20 +57,20 @@ func parseShape(text string) (kind algo.Kind, period int64, ok bool) {
 	if text == "" {
 		return 0, 0, false
 	}
-	kind = algo.Kind(max(strings.IndexByte(kindLetters, text[0]), 0))
+	kind = algo.Kind(max(strings.IndexByte(redisstore.KindLetters, text[0]), 0))
 	if kind == 0 || kind == algo.InFlight || len(text) < 3 {
 		return kind, 0, kind == algo.InFlight
 	}
 	n, err := strconv.ParseInt(text[1:len(text)-1], 10, 64)
-	for _, unit := range periodUnits {
-		if err == nil && unit.letter == text[len(text)-1] && n > 0 && n <= algo.MaxPeriod/unit.micros {
-			return kind, n * unit.micros, true
+	for _, unit := range redisstore.PeriodUnits {
+		if err == nil && unit.Letter == text[len(text)-1] && n > 0 && n <= algo.MaxPeriod/unit.Micros {
+			return kind, n * unit.Micros, true
 		}
 	}
 	return 0, 0, false
 }
 
-var hashLen = len(appendEscaped(nil, strings.Repeat("x", maxPart+1)))
+var hashLen = len(redisstore.AppendEscaped(nil, strings.Repeat("x", redisstore.MaxPart+1)))
 
 func isHash(part string) bool {
 	if len(part) != hashLen || part[0] != '#' {

@@ -1,4 +1,4 @@
-package redisstore
+package inspect
 
 import (
 	"context"
@@ -12,15 +12,19 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
 // scanStep is how many keys one SCAN looks at, which takes Redis about as long as a full batch does.
 const scanStep = 500
 
+// callersAtOnce fill about one run of the script.
+const callersAtOnce = 250
+
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
 
-// Masters returns a client for each node that holds counters, by address.
-func (s *Store) Masters(ctx context.Context) ([]redis.UniversalClient, error) {
+// masters returns a client for each node that holds counters, by address.
+func (in *Inspector) masters(ctx context.Context) ([]redis.UniversalClient, error) {
 	var mu sync.Mutex
 	nodes := map[string]redis.UniversalClient{}
 	add := func(_ context.Context, node *redis.Client) error {
@@ -30,7 +34,7 @@ func (s *Store) Masters(ctx context.Context) ([]redis.UniversalClient, error) {
 		return nil
 	}
 	var err error
-	switch c := s.cfg.Client.(type) {
+	switch c := in.client.(type) {
 	case *redis.ClusterClient:
 		if err = c.ForEachMaster(ctx, add); redis.IsPermissionError(err) {
 			return nil, fmt.Errorf("%w; give the user these ACL rights: %s", err, clusterRules)
@@ -44,19 +48,19 @@ func (s *Store) Masters(ctx context.Context) ([]redis.UniversalClient, error) {
 	for _, addr := range slices.Sorted(maps.Keys(nodes)) {
 		sorted = append(sorted, nodes[addr])
 	}
-	return sorted, s.explain(err)
+	return sorted, in.explain(err)
 }
 
-// Scan calls page after each step with the counters that it found, perhaps none, and about how many keys it
+// scanKeys calls page after each step with the counters that it found, perhaps none, and about how many keys it
 // looked at. An empty name or no keys means any. As with SCAN, a counter may come twice.
-func (s *Store) Scan(ctx context.Context, name string, keys []string, page func(found []Stored, looked int) error) error {
-	nodes, err := s.Masters(ctx)
+func (in *Inspector) scanKeys(ctx context.Context, name string, keys []string, page func(found []stored, looked int) error) error {
+	nodes, err := in.masters(ctx)
 	if err != nil {
 		return err
 	}
 	f := newFilter(name, keys)
-	pattern := globEscaper.Replace(s.cfg.Prefix) + "{" + f.tagPattern() + "}*"
-	var found []Stored
+	pattern := globEscaper.Replace(in.prefix) + "{" + f.tagPattern() + "}*"
+	var found []stored
 	for _, node := range nodes {
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
 			var names []string
@@ -64,11 +68,11 @@ func (s *Store) Scan(ctx context.Context, name string, keys []string, page func(
 			if redis.IsPermissionError(err) {
 				return fmt.Errorf("%w; give the user the ACL right +scan", err)
 			} else if err != nil {
-				return s.explain(err)
+				return in.explain(err)
 			}
 			found = found[:0]
 			for _, key := range names {
-				if c, ok := s.Parse(key); ok && f.admit(&c) {
+				if c, ok := in.parse(key); ok && f.admit(&c) {
 					found = append(found, c)
 				}
 			}
@@ -92,11 +96,11 @@ type filter struct {
 
 func newFilter(name string, keys []string) filter {
 	f := filter{name: name, storedName: name, keys: map[string]string{}}
-	if len(name) > maxPart {
-		f.storedName = string(appendEscaped(nil, name))
+	if len(name) > redisstore.MaxPart {
+		f.storedName = string(redisstore.AppendEscaped(nil, name))
 	}
 	for _, key := range keys {
-		f.keys[counterOf("", &algo.Op{Key: key}).tag] = key
+		f.keys[redisstore.KeyOf("", &algo.Op{Key: key}).Tag] = key
 		if isHash(key) {
 			f.keys[key] = key
 		}
@@ -119,55 +123,46 @@ func (f filter) tagPattern() string {
 	return "*" + globEscaper.Replace(end)
 }
 
-func (f filter) admit(c *Stored) bool {
+func (f filter) admit(c *stored) bool {
 	if f.name != "" {
 		if c.Name != f.storedName {
 			return false
 		}
 		c.Name = f.name
 	}
-	key, wanted := f.keys[c.tag]
+	key, wanted := f.keys[c.redisKey.Tag]
 	if wanted && key != c.Key {
 		c.Key, c.Hashed = key, false
 	}
 	return wanted || len(f.keys) == 0
 }
 
-// Each applies Peek or Reset to each counter on its own, under the spec of the op at its index. It leaves no receipts.
-func (s *Store) Each(ctx context.Context, mode algo.Mode, counters []Stored, ops []algo.Op) error {
-	// Many callers at once, so that the lanes batch them on every topology.
-	errs := make([]error, min(len(ops), maxWork))
+// each applies Peek or Reset to each counter on its own, under the spec of the op at its index. It leaves no receipts.
+func (in *Inspector) each(ctx context.Context, mode algo.Mode, counters []stored, ops []algo.Op) error {
+	// Many callers at once, so that they share round trips on every topology.
+	errs := make([]error, min(len(ops), callersAtOnce))
 	var next atomic.Int64
 	var callers sync.WaitGroup
 	for n := range errs {
 		callers.Go(func() {
 			for i := int(next.Add(1)) - 1; i < len(ops) && errs[n] == nil; i = int(next.Add(1)) - 1 {
-				errs[n] = s.one(ctx, mode, counters[i].counter, ops[i:i+1])
+				errs[n] = in.store.DoAt(ctx, mode, counters[i].redisKey, &ops[i])
 			}
 		})
 	}
 	callers.Wait()
 	for _, err := range errs {
 		if err != nil {
-			return s.explain(err)
+			return in.explain(err)
 		}
 	}
 	return nil
 }
 
-// one runs a single op. One that writes goes solo, which has no receipt.
-func (s *Store) one(ctx context.Context, mode algo.Mode, key counter, op []algo.Op) error {
-	now := s.elapsed()
-	if err := s.run(ctx, job{mode: mode, solo: mode != algo.Peek, start: now, until: now + s.patience}, op, []counter{key}); err != nil {
-		return err
-	}
-	return op[0].Err
-}
-
 // explain adds the remedy to an error.
-func (s *Store) explain(err error) error {
+func (in *Inspector) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%w; %s", err, remedy(err, s.cfg.Prefix))
+	return fmt.Errorf("%w; %s", err, redisstore.Remedy(err, in.prefix))
 }

@@ -1,0 +1,118 @@
+-- The general path of the script that decides, and the twin of algo.Decide: for each call, judge every op,
+-- and then charge. It leaves alone the counters that the short path has charged, unless a call joins
+-- them to one that it could not.
+--
+--   call   how many ops (1 byte); whether it only peeks (1 byte); the ops
+--   op     its counter's place in KEYS (1 byte); whether it is a shadow (1 byte); its cost; its lease (8 bytes)
+--
+-- After the states, the reply has a time for each op that finds a log too full: that of the entry which must leave.
+
+local OP, OP_SIZE = '>BBI7c8', 17
+local specs, opened, leaving = {}, {}, {}
+local log, slots
+
+local function readRuns()
+  local k, position = 0, body
+  while k < counters do
+    local count, joint = wire:byte(position, position + 1)
+    local spec, after = readSpec(position + 9)
+    for _ = 1, count do
+      k = k + 1
+      specs[k] = spec
+      if joint == 1 and jointTight then charged[k] = false end
+    end
+    position = after
+  end
+end
+
+-- open returns counter k, with the charges of the calls so far.
+local function open(k)
+  local c, spec = opened[k], specs[k]
+  if c then return c end
+  if spec.kind == LOG then
+    log = log or loadLog()
+    c = log.open(keys[k], spec)
+  elseif spec.kind == SLOTS then
+    slots = slots or loadSlots()
+    c = slots.open(keys[k], spec)
+  else
+    c = openString(keys[k], spec, found[k], now)
+  end
+  if spec.kind >= LOG then found[k] = encode(c) end
+  opened[k] = c
+  return c
+end
+
+local function fits(c, cost) return c.lock == 0 and c.load + cost <= c.spec.cap end
+
+-- allFit judges the ops from first to last, which are positions on the wire.
+local function allFit(first, last)
+  for position = first, last, OP_SIZE do
+    local k, shadow, cost = read(OP, wire, position)
+    if not fits(open(k), cost) and shadow == 0 then return false end
+  end
+  return true
+end
+
+local function decide(first, last, peek)
+  -- A lone op that fits is all that there is to judge.
+  local admitted = not peek and (first == last or allFit(first, last))
+  for position = first, last, OP_SIZE do
+    local k, _, cost, lease = read(OP, wire, position)
+    local c = open(k)
+    local spec = c.spec
+    c.taken = c.taken or not peek
+    if spec.kind == LOG and cost <= spec.cap and c.load + cost > spec.cap then
+      leaving[#leaving + 1] = pack('>I7', log.leaving(c, cost))
+    end
+    if admitted and fits(c, cost) then
+      charge(c, cost)
+      if spec.kind == SLOTS then slots.lease(c, lease, cost) end
+    end
+  end
+end
+
+-- mendTTL serves a counter that was not charged. Its key may have lost its TTL, or refill more slowly now.
+local function mendTTL(c)
+  local spec = c.spec
+  local needed = spec.kind == BUCKET and spec.n > 0 and (c.used - 1) * spec.period / spec.n / 1000 or 0
+  if call('PTTL', c.key) < math.max(needed, 0) then call('PEXPIRE', c.key, ttlOf(c)) end
+end
+
+-- save writes a sorted set, and reports that it did. It leaves a string for store.
+local function save(k, c)
+  local kind = c.spec.kind
+  if c.added == 0 and not c.rewound then
+    if c.load > 0 or c.lock > 0 then mendTTL(c) end
+  elseif kind == LOG then
+    log.save(c)
+    return true
+  elseif kind == SLOTS then
+    slots.save(c)
+    return true
+  else
+    local inPlace = c.inPlace and c.at == now and c.lock == 0 and c.load <= c.spec.room
+    charged[k] = encode(c)
+    ttls[k] = not inPlace and ttlOf(c)
+  end
+  return false
+end
+
+readRuns()
+ttls = ttls or {}
+while calls <= #wire do
+  local size, peek, k = wire:byte(calls, calls + 2)
+  if not charged[k] then decide(calls + 2, calls + 2 + (size - 1) * OP_SIZE, peek == 1) end
+  calls = calls + 2 + size * OP_SIZE
+end
+
+local wrote = false
+for k = 1, counters do
+  local c = opened[k]
+  if c and c.taken then wrote = save(k, c) or wrote end
+end
+wrote = store(charged, ttls, counters) or wrote
+
+local reply = pack('>BI7', DONE, now) .. table.concat(found) .. table.concat(leaving)
+if wrote and id then call('SET', keys[#keys], id .. reply, 'PX', ARGV[3]) end
+return reply

@@ -1,0 +1,58 @@
+-- What the general path and settle.lua share, and the counters that are kept in strings.
+--
+-- An open counter is a table: its key and spec; at, start, used, aux, lock and load as of now;
+-- rewound, if the clock has stepped back; and added, which is what has been charged but not yet saved.
+
+local function whole(n) return string.format('%.0f', n) end
+
+local function readSpec(position)
+  local kind, n, period, from, till, tick, ttl, room, cap, lockout, after = read('>BI7I7I7I7I7I7I7I7I7', wire, position)
+  return {
+    kind = kind, n = n, period = period, from = from, till = till,
+    tick = tick, ttl = ttl, room = room, cap = cap, lockout = lockout,
+  }, after
+end
+
+-- charge is the twin of Op.Charge.
+local function charge(c, cost)
+  local amount = math.min(cost, MAX_USED - c.used)
+  c.used = c.used + amount
+  c.load = c.load + amount
+  c.added = c.added + amount
+  if c.spec.lockout > 0 and c.lock == 0 and c.load >= c.spec.cap then c.lock = c.at + c.spec.lockout end
+end
+
+-- ttlOf returns the TTL of c's key in ms. A lockout, an overrun and a clock that is behind lengthen the usual one.
+local function ttlOf(c)
+  local spec = c.spec
+  local extra = math.max(c.lock, c.at) - now
+  if spec.kind == BUCKET and c.used > spec.cap and spec.n > 0 then
+    extra = extra + math.min((c.used - spec.cap) * spec.period / spec.n, 100 * YEAR)
+  elseif spec.kind == QUOTA then
+    extra = extra + math.max(c.aux - spec.till, 0)
+  end
+  return whole(extra > 0 and spec.ttl + extra / 1000 + 1 or spec.ttl)
+end
+
+local function encode(c)
+  if c.lock == 0 then return pack(STATE, 1, c.at, c.at - c.start, c.used, c.aux) end
+  return pack(LOCKED, 129, c.at, c.at - c.start, c.used, c.aux, c.lock)
+end
+
+-- openString returns a stored value as of time. A damaged one counts as unused.
+local function openString(key, spec, value, time)
+  local at, start, used, aux, lock, load, inPlace, rewound =
+    advance(value, time, spec.kind, spec.n, spec.period, spec.from, spec.till, spec.tick)
+  if not at then return openString(key, spec, EMPTY, time) end
+  return {
+    key = key, spec = spec, at = at, start = start, used = used, aux = aux, lock = spec.lockout > 0 and lock or 0,
+    load = load, inPlace = inPlace, rewound = rewound, added = 0,
+  }
+end
+
+-- readSet runs a command on a sorted set. It returns nothing if the key has another type, which counts as damage.
+local function readSet(...)
+  local reply = redis.pcall(...)
+  if type(reply) ~= 'table' or not reply.err then return reply end
+  if not reply.err:find('WRONGTYPE') then call(...) end
+end

@@ -1,0 +1,120 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/batcher"
+)
+
+// node is one Redis server, or a proxy, and what is known of it.
+type node struct {
+	store      *Store
+	addr       string
+	batcher    *batcher.Batcher[*request]
+	clock      serverClock
+	errTimeout error
+
+	profile  atomic.Pointer[profile] // nil before first contact
+	suspect  atomic.Bool             // a run has failed since the profile was made
+	usesSets atomic.Bool
+	// lastTag is the hash tag of a recent request, by which a probe finds its way here.
+	lastTag   atomic.Pointer[string]
+	roundTrip atomic.Int64 // of the latest attempt that was answered, as a time.Duration
+}
+
+func newNode(s *Store, addr string) *node {
+	n := &node{store: s, addr: addr, clock: serverClock{base: time.Now()}}
+	n.clock.offset.Store(n.clock.base.UnixMicro())
+	n.lastTag.Store(new("%"))
+	n.errTimeout = fmt.Errorf("headgate: redis at %s: %w of %v", addr, batcher.ErrTimeout, s.cfg.Timeout)
+	n.batcher = batcher.New(batcher.Config[*request]{
+		Timeout:   s.patience,
+		NewSender: func() batcher.Sender[*request] { return newSender(n) },
+		Notify:    n.report,
+	})
+	return n
+}
+
+// submit sends r, and waits for up to patience. It returns nil if r was answered.
+func (n *node) submit(ctx context.Context, r *request, patience time.Duration) (waited time.Duration, err error) {
+	if patience <= 0 {
+		return 0, r.leave(n.errTimeout)
+	}
+	left, waitErr := n.batcher.Do(ctx, r, r.work(), patience)
+	if waitErr == nil {
+		// Its flight is over. If r is not, its reply was lost and is being fetched.
+		return patience - left, r.leave(n.errTimeout)
+	}
+	r.shared = true
+	return patience - left, r.leave(n.translate(waitErr))
+}
+
+// translate turns the batcher's errors into those that users see.
+func (n *node) translate(err error) error {
+	switch {
+	case errors.Is(err, batcher.ErrTimeout):
+		return n.errTimeout
+	case errors.Is(err, batcher.ErrOverloaded):
+		return algo.ErrOverloaded
+	case errors.Is(err, batcher.ErrClosed):
+		return algo.ErrClosed
+	default:
+		return err
+	}
+}
+
+// wrap names the node in an error of the client's.
+func (n *node) wrap(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		// A caller must not take our context for its own.
+		err = errors.New(err.Error())
+	}
+	return fmt.Errorf("headgate: redis at %s: %w", n.addr, err)
+}
+
+// report logs an event, or passes it to the Health hook.
+func (n *node) report(e batcher.Event) {
+	cfg := &n.store.cfg
+	cause := n.translate(e.Cause)
+	switch e.Kind {
+	case batcher.BreakerOpened:
+		n.store.reloadSlots()
+		cfg.OnHealth(n.addr, cause)
+	case batcher.BreakerClosed:
+		cfg.OnHealth(n.addr, nil)
+	case batcher.OutageBegan:
+		cfg.Logger().Error("headgate: Redis is failing, so the failure policy decides",
+			"node", n.addr, "cause", errors.Unwrap(cause), "fix", Remedy(cause, cfg.Prefix))
+	case batcher.OutageEnded:
+		cfg.Logger().Info("headgate: Redis is back", "node", n.addr)
+	case batcher.ShortOutage:
+		cfg.Logger().Error("headgate: Redis is back after a moment in which the failure policy decided",
+			"node", n.addr, "cause", errors.Unwrap(cause), "fix", Remedy(cause, cfg.Prefix))
+	case batcher.Overloaded:
+		cfg.Logger().Error("headgate: Redis is overloaded, so the failure policy decides the calls that it cannot serve in time",
+			"node", n.addr, "fix", Remedy(cause, cfg.Prefix))
+	}
+}
+
+// serverClock estimates a node's clock, in microseconds, from ours and its replies.
+type serverClock struct {
+	base   time.Time
+	offset atomic.Int64 // the node's time at base
+}
+
+func (c *serverClock) now() int64 { return time.Since(c.base).Microseconds() + c.offset.Load() }
+
+// correct takes a reading that the node made between sentAt and now. An estimate that agrees with it
+// stays. A new one errs late, or a process that is slow to read replies would send deadlines that have passed.
+func (c *serverClock) correct(reading int64, sentAt time.Time) {
+	least := reading - time.Since(c.base).Microseconds()
+	most := reading - sentAt.Sub(c.base).Microseconds()
+	if offset := c.offset.Load(); offset < least || offset > most {
+		c.offset.Store(most)
+	}
+}

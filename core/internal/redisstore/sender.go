@@ -1,0 +1,275 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/batcher"
+)
+
+const (
+	// longestFlight lets a connection finish opening, token fetch included, long after its callers have gone.
+	longestFlight = 10 * time.Second
+	// maxAttempts is enough to use up a pool of dead connections.
+	maxAttempts = 24
+	// After idleTime a connection may have been closed unnoticed, so every run gets a receipt and can be sent again.
+	idleTime = 50 * time.Millisecond
+	// After longIdleTime a firewall may have dropped it without a word. So the first shortAttempts
+	// give up after a fifth of the timeout, and move on to another connection.
+	longIdleTime  = time.Second
+	shortAttempts = 3
+)
+
+// sender sends one node's flights, one at a time.
+type sender struct {
+	node      *node
+	lastReply time.Time
+	// A sender's receipts share a name, and differ in their serial, so that each replaces the last.
+	name   string
+	serial uint64
+}
+
+func newSender(n *node) *sender {
+	s := &sender{node: n}
+	s.rename()
+	return s
+}
+
+func (s *sender) rename() { s.name = ":r" + rand.Text()[:13] }
+
+// Send answers the flight's requests, or probes the node if there are none.
+func (s *sender) Send(ctx context.Context, f *batcher.Flight[*request]) error {
+	n, store := s.node, s.node.store
+	ctx, cancel := context.WithTimeout(ctx, max(longestFlight, 2*store.cfg.Timeout))
+	defer cancel()
+	if len(f.Calls) == 0 {
+		return n.probe(ctx)
+	}
+	p, err := n.prepare(ctx, f.Calls)
+	if err != nil {
+		for _, r := range pack(f.Calls, anyKeys) {
+			r.fail(err)
+		}
+		if errors.Is(err, errAgain) {
+			return batcher.ErrNotSent
+		}
+		return err
+	}
+	runs := pack(f.Calls, p.layout)
+	if len(runs) == 0 {
+		return batcher.ErrNotSent
+	}
+	calls := 0
+	for _, r := range runs {
+		calls += len(r.requests)
+	}
+	store.cfg.OnBatch(calls)
+
+	s.giveReceipts(runs, p.layout)
+	err = s.persist(ctx, f, p, slices.Clone(runs))
+	if slices.ContainsFunc(runs, func(r *run) bool { return !r.mayReuseReceipt() }) {
+		s.rename()
+	}
+	if err != nil {
+		store.reloadSlots()
+	}
+	return err
+}
+
+// giveReceipts picks the runs for which a lost reply is costly or likely. A receipt for
+// every run would triple what Redis replicates.
+func (s *sender) giveReceipts(runs []*run, l layout) {
+	cfg := &s.node.store.cfg
+	now := time.Now()
+	idle := now.Sub(s.lastReply) > idleTime
+	s.serial++
+	for _, r := range runs {
+		if !r.writes || r.solo || (!r.quota && !r.slots && !idle) {
+			continue
+		}
+		key, ttl := r.counters[0].key, longestFlight
+		if r.quota {
+			ttl = time.Minute
+		}
+		if l == anyKeys {
+			// Here a sender needs only a few receipts, so they can outlast a long outage.
+			key, ttl = cfg.Prefix+"{%%}", time.Hour
+		}
+		key += s.name + strconv.Itoa(int(r.script)) + strconv.Itoa(r.ordinal)
+		ttl += 2 * cfg.Timeout
+		r.mu.Lock()
+		r.receipt = receipt{key: key, id: string(binary.BigEndian.AppendUint64(nil, s.serial)), ttl: ttl, expires: now.Add(ttl)}
+		r.mu.Unlock()
+	}
+}
+
+// persist sends runs until each is answered or has failed. It returns an error if Redis answered none.
+func (s *sender) persist(ctx context.Context, f *batcher.Flight[*request], p *profile, runs []*run) (failure error) {
+	n := s.node
+	served := false
+	timeLeft := f.TimeLeft()
+	for attempt := 1; len(runs) > 0; attempt++ {
+		sentAt := time.Now()
+		s.exchange(ctx, s.clientFor(attempt, sentAt), p, runs, timeLeft)
+		timeLeft = f.TimeLeft()
+		runs = slices.DeleteFunc(runs, func(r *run) bool {
+			again, err := s.receive(r, p, sentAt)
+			if again && attempt < maxAttempts && timeLeft > 0 {
+				return false
+			}
+			switch {
+			case err == nil:
+				served = true
+			case errors.Is(err, errAgain), errors.Is(err, errSolo), errors.Is(err, n.errTimeout):
+				served = true
+				r.fail(err)
+			default:
+				failure = n.wrap(err)
+				r.fail(failure)
+			}
+			return true
+		})
+		if served {
+			s.lastReply = time.Now()
+			n.roundTrip.Store(int64(s.lastReply.Sub(sentAt)))
+		}
+	}
+	if served {
+		return nil
+	}
+	return failure
+}
+
+// clientFor returns the client for an attempt. On a link that is known to be quick, the
+// first attempts after a long pause are short.
+func (s *sender) clientFor(attempt int, now time.Time) redis.UniversalClient {
+	store := s.node.store
+	short := store.cfg.Timeout / 5
+	roundTrip := time.Duration(s.node.roundTrip.Load())
+	// A sender that has had no reply yet is opening a connection, and must be left to finish.
+	longIdle := !s.lastReply.IsZero() && now.Sub(s.lastReply) > longIdleTime
+	if longIdle && attempt <= shortAttempts && roundTrip < short/4 {
+		return store.clientWithin(short)
+	}
+	return store.clientWithin(max(longestFlight, 2*store.cfg.Timeout))
+}
+
+// clientWithin returns the user's client, or a clone on the same pool if that would wait for a
+// reply for longer than limit. go-redis has no such clone of a Cluster or a Ring.
+func (s *Store) clientWithin(limit time.Duration) redis.UniversalClient {
+	c, ok := s.cfg.Client.(*redis.Client)
+	if !ok {
+		return s.cfg.Client
+	}
+	// Here 0 means no timeout, and a negative one marks connections that take no deadlines.
+	if own := c.Options().ReadTimeout; own == 0 || own > limit {
+		return c.WithTimeout(limit)
+	}
+	return c
+}
+
+// once stops go-redis from sending a command again, which could charge twice.
+type once struct{ *redis.Cmd }
+
+func (once) NoRetry() bool { return true }
+
+// exchange sends runs as one pipeline, and leaves each its reply or its error in cmd.
+func (s *sender) exchange(ctx context.Context, client redis.UniversalClient, p *profile, runs []*run, timeLeft time.Duration) {
+	n := s.node
+	now := n.clock.now()
+	t := timing{now: now, deadline: now + timeLeft.Microseconds()}
+	if testClock := n.store.cfg.Clock; testClock != nil {
+		t = timing{now: testClock(), deadline: endOfTime}
+	}
+	pipe := client.Pipeline()
+	for _, r := range runs {
+		own := t
+		if r.serverTime != 0 && !p.dialect.noClock {
+			// Our estimate runs on while a server's clock may stand still, just before a period ends.
+			own.now = r.serverTime
+		}
+		r.cmd = r.command(ctx, p.scripts, own)
+		_ = pipe.Process(ctx, once{r.cmd}) // this only queues it
+	}
+	var reading *redis.TimeCmd
+	if p.readsClock {
+		reading = pipe.Time(ctx)
+	}
+	sentAt := time.Now()
+	_, err := pipe.Exec(ctx)
+	for _, r := range runs {
+		if err != nil && r.cmd.Err() == nil && r.cmd.Val() == nil {
+			r.cmd.SetErr(err)
+		}
+	}
+	if reading != nil && reading.Err() == nil && !reading.Val().IsZero() {
+		n.clock.correct(reading.Val().UnixMicro(), sentAt)
+	}
+}
+
+// receive concludes r if it has its reply. Otherwise it returns why not, and whether r can safely be sent again.
+func (s *sender) receive(r *run, p *profile, sentAt time.Time) (again bool, err error) {
+	text, err := r.cmd.Text()
+	if err != nil {
+		return s.classify(r, err)
+	}
+	reply, err := parseReply(text)
+	if err != nil {
+		r.mayHaveRun = r.writes
+		return false, err
+	}
+	// A reply from a receipt has the time of an earlier attempt.
+	if fresh := r.script != cancelScript && (!r.mayHaveRun || reply.status == statusUntimely); fresh && !p.dialect.noClock {
+		s.node.clock.correct(reply.now, sentAt)
+	}
+	if reply.status == statusUntimely {
+		r.serverTime = reply.now
+		return r.maySendAgain(), s.node.errTimeout
+	}
+	if r.script == cancelScript {
+		_ = r.requests[0].about.conclude(reply) // a malformed receipt is that run's failure
+		reply.status = statusDone
+	}
+	return false, r.conclude(reply)
+}
+
+// maySendAgain reports whether another attempt at r cannot charge twice.
+func (r *run) maySendAgain() bool {
+	return !r.mayHaveRun || time.Now().Before(r.receipt.expires)
+}
+
+// classify is receive for a run that ended in err.
+func (s *sender) classify(r *run, err error) (again bool, cause error) {
+	store := s.node.store
+	switch {
+	case neverLeft(err):
+		return false, err
+	case !isReply(err):
+		r.mayHaveRun = r.writes
+		return r.maySendAgain(), err
+	case redis.HasErrorPrefix(err, "NOSCRIPT"):
+		r.sendSource = true
+		return r.maySendAgain(), err
+	case redis.IsTryAgainError(err) && (r.mayHaveRun || r.solo):
+		return r.maySendAgain(), err
+	case r.mayHaveRun || r.solo:
+	case isCrossSlot(err) && store.layout.CompareAndSwap(int32(anyKeys), int32(sameTag)):
+		return false, errAgain
+	case isCrossSlot(err), redis.IsTryAgainError(err):
+		return false, errSolo // while a slot migrates, only scripts with one key get through
+	}
+	s.node.suspect.Store(true)
+	r.mayHaveRun = r.mayHaveRun || (r.writes && !isRefusal(err))
+	return false, err
+}
+
+// charges reports whether r can add to a counter.
+func (r *request) charges() bool { return r.mode == algo.Take || r.mode == algo.Settle }

@@ -1,0 +1,137 @@
+package core
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/redisstore"
+)
+
+// decideOnRedis decides ops, by their failure policies where Redis does not, and leaves Redis charged
+// for what was admitted and no more. It returns each op's reason for falling back, or nil if none did.
+func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op) (causes []error, err error) {
+	var start time.Duration
+	if len(ops) > 1 {
+		start = time.Since(epoch)
+	}
+	unanswered, err := l.redis.Do(ctx, mode, ops)
+	var asked []algo.Op // as they were before the policy gave them a share
+	if err == nil && firstErr(ops) != nil {
+		causes = make([]error, len(ops))
+		asked = append(make([]algo.Op, 0, 4), ops...)
+		l.fallBack(ctx, mode, checks, ops, causes)
+	}
+	admitted := err == nil && allFit(ops)
+
+	var back []algo.Op
+	for i := range ops {
+		op := &ops[i]
+		if causes != nil && causes[i] != nil {
+			if mode == algo.Take {
+				l.afterFallback(&asked[i], admitted && op.Fits, doubtOf(unanswered, i))
+			}
+			continue
+		}
+		if op.Charged && !admitted { // another shard refused or failed
+			back = append(back, new(op.Clone()).Refund())
+			op.Uncharge()
+		}
+		if err == nil {
+			l.remember(op)
+		} else if doubt := doubtOf(unanswered, i); doubt != nil {
+			l.afterFallback(op, false, doubt)
+		}
+	}
+	if len(back) > 0 {
+		awaitFor(l.giveBack(back), l.timeout-(time.Since(epoch)-start))
+	}
+	return causes, err
+}
+
+func allFit(ops []algo.Op) bool {
+	for i := range ops {
+		if !ops[i].Fits && !ops[i].Shadow {
+			return false
+		}
+	}
+	return true
+}
+
+// doubtOf returns the op at index i if Redis may have applied it, and otherwise nil.
+func doubtOf(unanswered []redisstore.Unanswered, i int) *redisstore.Unanswered {
+	at := slices.IndexFunc(unanswered, func(u redisstore.Unanswered) bool { return u.Op == i })
+	if at < 0 {
+		return nil
+	}
+	return &unanswered[at]
+}
+
+// afterFallback puts Redis right about a Take that it did not answer. A quota is owed what was
+// admitted. If Redis turns out to have charged the op, its slots are freed, and what was not admitted is refunded.
+func (l *Limiter) afterFallback(op *algo.Op, admitted bool, doubt *redisstore.Unanswered) {
+	if op.Kind == algo.Quota {
+		l.ledger.Take(op, admitted, doubt)
+		return
+	}
+	if doubt == nil {
+		return
+	}
+	l.ledger.Follow([]redisstore.Unanswered{*doubt})
+	if admitted && op.Kind != algo.InFlight {
+		return
+	}
+	late := op.Clone()
+	doubt.Then(func(fate redisstore.Fate, outcome algo.Outcome) {
+		// Freeing slots that were never taken does no harm.
+		if fate == redisstore.Applied || (fate == redisstore.Unknowable && late.Kind == algo.InFlight) {
+			late.Outcome = outcome
+			l.giveBack([]algo.Op{late.Refund()})
+		}
+	})
+}
+
+// giveBack sends refunds in the background, and returns a channel that is closed when they are done.
+func (l *Limiter) giveBack(refunds []algo.Op) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = l.settleOnRedis(context.Background(), refunds) // a failure leaves the counter under its limit
+	}()
+	return done
+}
+
+// awaitFor returns when done is closed, or after patience.
+func awaitFor(done <-chan struct{}, patience time.Duration) {
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	select {
+	case <-done:
+	case <-timer.C:
+	}
+}
+
+// settleOnRedis applies Settle ops. What Redis misses of quotas and of freed slots goes to the ledger.
+func (l *Limiter) settleOnRedis(ctx context.Context, ops []algo.Op) (failure error) {
+	asked := append(make([]algo.Op, 0, 4), ops...)
+	unanswered, err := l.redis.Do(ctx, algo.Settle, ops)
+	l.ledger.Follow(unanswered)
+	if err != nil {
+		return err
+	}
+	for i := range ops {
+		switch op := &ops[i]; {
+		case op.Err == nil && op.Cost < 0:
+			l.local.Mirror(*op, false)
+		case op.Err == nil:
+		case op.Kind == algo.Quota:
+			l.ledger.Correct(&asked[i], doubtOf(unanswered, i))
+		case op.Kind == algo.InFlight && op.Cost < 0:
+			l.ledger.Free(&asked[i])
+		default:
+			failure = op.Err
+		}
+	}
+	return failure
+}
