@@ -65,7 +65,7 @@ func (n *Nutcracker) awaitShards(proc *process) (exited error) {
 	for _, s := range n.Servers {
 		s.run("set", "mark", n.Addr)
 	}
-	client := n.dial()
+	client := newNutcrackerClient(n.Addr)
 	defer func() { _ = client.Close() }()
 	await(n.t, "nutcracker", func() error {
 		if exited = proc.exitError(); exited != nil {
@@ -79,36 +79,7 @@ func (n *Nutcracker) awaitShards(proc *process) (exited error) {
 	return exited
 }
 
-// Client returns a new plain client, closed at cleanup. It skips go-redis's
-// handshake, HELLO and CLIENT SETINFO, on which nutcracker would hang up.
-func (n *Nutcracker) Client() *redis.Client { return closeAtCleanup(n.t, n.dial()) }
-
-func (n *Nutcracker) dial() *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: n.Addr, Protocol: 2, DisableIdentity: true})
-	client.AddHook(noHello{})
-	return client
+// Client returns a new client of the proxy, closed at cleanup.
+func (n *Nutcracker) Client() *redis.Client {
+	return closeAtCleanup(n.t, newNutcrackerClient(n.Addr))
 }
-
-// noHello answers HELLO as an old server would. No option turns it off.
-type noHello struct{}
-
-func (noHello) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (noHello) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
-}
-
-func (noHello) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		if cmd.Name() != "hello" {
-			return next(ctx, cmd)
-		}
-		cmd.SetErr(unknownCommandError{})
-		return cmd.Err()
-	}
-}
-
-type unknownCommandError struct{}
-
-func (unknownCommandError) Error() string { return "ERR unknown command" }
-func (unknownCommandError) RedisError()   {}
