@@ -13,6 +13,20 @@ server_path() {
 	fi
 }
 
+# Kvrocks is tested for what it counts and stores. The other tests need Redis's
+# own settings, ACLs, Sentinel or Cluster, or are about the client.
+kvrocks_version=2.14
+kvrocks_files=(core/{counting,property,format,quota,reservation}_test.go)
+
+# test_kvrocks puts its own -run last, so that an argument cannot widen the choice.
+test_kvrocks() {
+	local names
+	HEADGATE_TEST_SERVER=$(conda_server kvrocks "$kvrocks_version") || return
+	need_server
+	names=$(sed -n 's/^func \(Test[A-Za-z0-9_]*\)(.*/\1/p' "${kvrocks_files[@]}" | paste -s -d '|' -) || return
+	go test -race -count=1 ./core "$@" -run "^($names)\$|^TestEveryTopology\$/^standalone\$"
+}
+
 need_race
 want_nutcracker
 failed=
@@ -24,5 +38,6 @@ for server in "${servers[@]}"; do
 	need_server
 	go test -race -count=1 ./core/... ./cmd/... "$@" || failed+=" $server"
 done
+test_kvrocks "$@" || failed+=" kvrocks=$kvrocks_version"
 [[ -z $failed ]] || die "failed on$failed"
-say "Passed on ${servers[*]}."
+say "Passed on ${servers[*]} kvrocks=$kvrocks_version."

@@ -3,6 +3,7 @@
 //
 // The server is $HEADGATE_TEST_SERVER, else redis-server or valkey-server on
 // PATH. Without one the test is skipped, unless that variable is set.
+// The variable may also name kvrocks, for tests that need only a lone server.
 // Everything stops at the test's cleanup, or when the test process dies.
 package redistest
 

@@ -39,7 +39,11 @@ type Server struct {
 func Start(t TB, args ...string) *Server {
 	t.Helper()
 	s := newServer(t)
-	s.start(func(port string) []string { return slices.Concat(serverArgs(port), args) })
+	baseArgs := serverArgs
+	if s.isKvrocks() {
+		baseArgs = kvrocksArgs
+	}
+	s.start(func(port string) []string { return slices.Concat(baseArgs(port), args) })
 	return s
 }
 
@@ -90,6 +94,7 @@ func (s *Server) Restart() {
 	if err := os.Remove(filepath.Join(s.dir, "dump.rdb")); !errors.Is(err, fs.ErrNotExist) {
 		must(s.t, "remove the snapshot", err)
 	}
+	must(s.t, "remove Kvrocks's data", os.RemoveAll(filepath.Join(s.dir, kvrocksData)))
 	proc, err := spawn(s.dir, s.ready, s.binary, s.args...)
 	must(s.t, "restart "+s.Addr, err)
 	s.proc = proc
