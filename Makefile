@@ -6,7 +6,7 @@
 test:
 	@scripts/test.sh $(ARGS)
 
-# The tests of core/ and cmd/ on each supported version of Redis and Valkey.
+# The tests of core/ and cmd/ on each supported version of Redis and Valkey, and some on Kvrocks.
 test-servers:
 	@scripts/test-servers.sh $(ARGS)
 
@@ -14,7 +14,7 @@ test-servers:
 test-install:
 	@scripts/test-install.sh
 
-# Two minutes of random faults under load, then failovers. ARGS='-seed 7 -soak 30s'.
+# Stalls, slow links and floods at full rate, two minutes of random faults, then failovers. ARGS='-seed 7 -soak 30s'.
 soak:
 	@scripts/soak.sh $(ARGS)
 

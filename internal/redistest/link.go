@@ -107,7 +107,7 @@ func (l *link) writeReplies(queue <-chan reply) {
 	var alarm alarm
 	defer alarm.close()
 	for r := range queue {
-		if !l.sleepUntil(r.due, &alarm) {
+		if !l.sleepUntil(r.due, &alarm) || !l.waitWhileHeld() {
 			return
 		}
 		if _, err := l.client.Write(r.data); err != nil {
@@ -118,6 +118,18 @@ func (l *link) writeReplies(queue <-chan reply) {
 	if !l.dead.Load() && !l.stale.Load() {
 		l.close()
 	}
+}
+
+// waitWhileHeld reports false if the link closed first.
+func (l *link) waitWhileHeld() bool {
+	for l.proxy.held.Load() {
+		select {
+		case <-time.After(time.Millisecond):
+		case <-l.closed:
+			return false
+		}
+	}
+	return true
 }
 
 // sleepUntil reports false if the link closed first. Go's timers can be a

@@ -15,8 +15,8 @@ type Proxy struct {
 	t      TB
 	target string
 
-	hung, muted, dropNext atomic.Bool
-	delay                 atomic.Int64 // a time.Duration
+	hung, muted, held, dropNext atomic.Bool
+	delay                       atomic.Int64 // a time.Duration
 
 	mu       sync.Mutex
 	listener net.Listener // nil while refusing
@@ -46,6 +46,17 @@ func (p *Proxy) Hang() { p.hung.Store(true) }
 // Mute forwards requests and discards their replies. A connection that loses
 // a reply stays open and mute, even after Heal.
 func (p *Proxy) Mute() { p.muted.Store(true) }
+
+// Hold forwards requests, and keeps their replies back until Heal. Nothing is lost.
+func (p *Proxy) Hold() { p.held.Store(true) }
+
+// AnnounceMaintenance sends every client the RESP3 push with which a managed
+// Redis says that it is moving data. No reply may be under way. Only a client
+// with the hook [AcceptMaintenanceNotices] acts on it.
+func (p *Proxy) AnnounceMaintenance() {
+	const notice = ">3\r\n$9\r\nMIGRATING\r\n:1\r\n:30\r\n"
+	p.eachLink(func(l *link) { _, _ = l.client.Write([]byte(notice)) })
+}
 
 // DropNextReply forwards the next EVAL or EVALSHA, and closes its connection
 // in place of the reply. Load the script first, or that reply is NOSCRIPT.
@@ -86,11 +97,12 @@ func (p *Proxy) Refuse() {
 	clear(p.links)
 }
 
-// Heal ends Hang, Mute, Refuse, Delay and a DropNextReply that still waits.
+// Heal ends Hang, Mute, Hold, Refuse, Delay and a DropNextReply that still waits.
 func (p *Proxy) Heal() {
 	p.t.Helper()
 	p.hung.Store(false)
 	p.muted.Store(false)
+	p.held.Store(false)
 	p.dropNext.Store(false)
 	p.delay.Store(0)
 	must(p.t, "listen again", p.listen())

@@ -1,0 +1,117 @@
+package core_test
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/internal/redistest"
+)
+
+// refundLoad is traffic that reserves from one sliding log, and settles when its handler ends.
+type refundLoad struct {
+	limiters    int
+	randomOrder bool // Handlers take 0 to 4 s. Otherwise each takes 2 s, so they end in order.
+	costs       func(rng *rand.Rand) (estimate, actual int64)
+}
+
+func refundEverything(*rand.Rand) (estimate, actual int64) { return 1, 0 }
+
+func countOneInFive(rng *rand.Rand) (estimate, actual int64) {
+	return 1, pick[int64](rng, 0, 0, 0, 0, 1)
+}
+
+func refundAPart(rng *rand.Rand) (estimate, actual int64) {
+	estimate = 1 + rng.Int64N(50)
+	return estimate, rng.Int64N(estimate + 1)
+}
+
+func TestCalmUnderSlidingLogRefunds(t *testing.T) {
+	parallelUnlessFullScale(t)
+	for name, load := range map[string]refundLoad{
+		"in order, all refunded":     {limiters: 1, costs: refundEverything},
+		"in order, some count":       {limiters: 3, costs: countOneInFive},
+		"in order, partly refunded":  {limiters: 1, costs: refundAPart},
+		"at random, all refunded":    {limiters: 3, randomOrder: true, costs: refundEverything},
+		"at random, some count":      {limiters: 1, randomOrder: true, costs: countOneInFive},
+		"at random, partly refunded": {limiters: 3, randomOrder: true, costs: refundAPart},
+	} {
+		t.Run(name, func(t *testing.T) {
+			parallelUnlessFullScale(t)
+			load.run(t)
+		})
+	}
+}
+
+func (load refundLoad) run(t *testing.T) {
+	server := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-percentage", "0",
+		"--slowlog-log-slower-than", "5000", "--slowlog-max-len", "10000")
+	check := core.Check{Name: "login", Limit: core.SlidingLog(100_000_000, time.Hour)}
+	limiters := make([]watched, load.limiters)
+	for i := range limiters {
+		limiters[i] = openWatched(t, core.Config{Redis: server.Client()})
+		limiters[i].recovers(check)
+	}
+
+	var requests, counted, failed atomic.Int64
+	offerLoad(scaledRate(1500), 4*time.Second, func(i int) {
+		rng := rand.New(rand.NewPCG(uint64(i), 1))
+		estimate, actual := load.costs(rng)
+		requests.Add(1)
+		counted.Add(actual)
+		r, err := limiters[i%len(limiters)].Reserve(ctx, costing(check, estimate))
+		if !assert.NoError(t, err) {
+			return
+		}
+		time.Sleep(load.handlerTime(rng))
+		if r.Settle(ctx, actual) != nil || r.Decision.StoreErr != nil {
+			failed.Add(1)
+		}
+	})
+
+	assert.Zero(t, failed.Load(), "requests that Redis did not both decide and settle")
+	assert.Equal(t, counted.Load(), open(t, core.Config{Redis: server.Client()}, nil).peek(check).Used)
+	assertScriptsWereShort(t, server.Client(), requests.Load())
+	for _, l := range limiters {
+		l.assertNoOutage()
+	}
+}
+
+func (load refundLoad) handlerTime(rng *rand.Rand) time.Duration {
+	if load.randomOrder {
+		return time.Duration(rng.Int64N(int64(4 * time.Second)))
+	}
+	return 2 * time.Second
+}
+
+// assertScriptsWereShort goes by what the scripts wrote, which does not depend
+// on the machine. At full scale it goes by their times as well.
+func assertScriptsWereShort(t *testing.T, admin *redis.Client, requests int64) {
+	t.Helper()
+	// Rewriting one entry takes about 65 bytes, so this allows for some 60 of them.
+	const mostBytesPerRequest = 4000
+	written, err := strconv.ParseInt(admin.InfoMap(ctx, "persistence").Item("Persistence", "aof_current_size"), 10, 64)
+	require.NoError(t, err)
+	slow, err := admin.SlowLogGet(ctx, 10000).Result()
+	require.NoError(t, err)
+	var slowest time.Duration
+	for _, entry := range slow {
+		slowest = max(slowest, entry.Duration)
+	}
+	t.Logf("%d requests wrote %d bytes each; %d commands took over 5 ms, the slowest of those %v",
+		requests, written/requests, len(slow), slowest)
+
+	assert.Less(t, written/requests, int64(mostBytesPerRequest), "bytes to the AOF for each request")
+	if fullScale {
+		// The slow log also counts time when Redis was not running, so a few entries prove nothing.
+		assert.LessOrEqual(t, len(slow), 10, "commands that took over 5 ms")
+		assert.Less(t, slowest, 25*time.Millisecond)
+	}
+}
