@@ -73,6 +73,7 @@ func TestLostTTLHeals(t *testing.T) {
 		key := keyOf(t, client, name)
 		for _, allowed := range []bool{true, false} {
 			require.True(t, client.Persist(ctx, key).Val())
+			c.add(time.Minute) // to its next renewal
 			assert.Equal(t, allowed, l.allow(check).Allowed, name)
 			assert.Greater(t, client.PTTL(ctx, key).Val(), 59*time.Minute, name)
 		}
@@ -166,6 +167,7 @@ func TestRedisRefusesToWrite(t *testing.T) {
 				assert.Equal(t, core.Unavailable, l.allow(checks...).Reason)
 				time.Sleep(10 * time.Millisecond)
 			}
+			require.Eventually(t, func() bool { return l.log.errors() > 0 }, generous, time.Millisecond)
 			assert.Equal(t, 1, strings.Count(l.log.String(), "\n"))
 			_, fix, _ := strings.Cut(l.log.String(), " fix=")
 			assert.Contains(t, fix, fault.fix, l.log.String())

@@ -90,6 +90,7 @@ func TestFailurePolicies(t *testing.T) {
 	assert.NoError(t, l.allow(core.Check{Limit: core.Unlimited(), OnFailure: core.FailClosed}).StoreErr)
 
 	require.Error(t, l.Reset(ctx, tenAnHour))
+	require.NoError(t, l.Close()) // which waits for the log
 	assert.Equal(t, 1, l.log.errors(), "an outage is logged once")
 }
 
@@ -140,6 +141,7 @@ func TestOutage(t *testing.T) {
 			require.NoError(t, <-health, "it closes with no traffic")
 			assert.NoError(t, l.allow(tenAnHour).StoreErr)
 			assert.EqualValues(t, 1, f.used(t, tenAnHour), "calls that arrive after their callers left are dropped")
+			require.NoError(t, l.Close())
 			assert.Equal(t, 1, l.log.errors())
 			assert.Contains(t, l.log.String(), "Redis is back")
 		})
@@ -167,16 +169,24 @@ func TestCallersThatHangUpOpenNoBreaker(t *testing.T) {
 
 func TestLostReplyIsChargedOnce(t *testing.T) {
 	t.Parallel()
-	f := startFaulty(t)
-	l := open(t, core.Config{Redis: f.client}, nil)
-	for name, algorithm := range algorithms {
-		check := core.Check{Limit: algorithm(10, day)}
-		l.allow(check)
-		f.DropNextReply()
-		d := l.allow(check)
-		require.NoError(t, d.StoreErr, name)
-		assert.EqualValues(t, 8, d.Remaining, name)
-		assert.EqualValues(t, 2, f.used(t, check), name)
+	for _, limit := range append(countingLimits(10), core.InFlight(10)) {
+		for _, pause := range []time.Duration{0, 100 * time.Millisecond} {
+			f := startFaulty(t)
+			l := open(t, core.Config{Redis: f.client}, nil)
+			check := core.Check{Limit: limit}
+			l.reserve(check)
+			time.Sleep(pause)
+			f.DropNextReply()
+			d := l.reserve(check).Decision
+			assert.EqualValues(t, 2, f.used(t, check), limit)
+
+			_, per := limit.Rate()
+			_, periodEnd := limit.PeriodAt(time.Now())
+			if hasReceipt := pause > 0 || per == 0 || !periodEnd.IsZero(); hasReceipt {
+				require.NoError(t, d.StoreErr, "%v after %v", limit, pause)
+				assert.EqualValues(t, 8, d.Remaining, limit)
+			}
+		}
 	}
 }
 

@@ -9,7 +9,7 @@ type plan struct {
 	layout layout
 	runs   []*run
 	latest map[runGroup]*run
-	places map[string]place // by key
+	places map[string]place // by key, in the runs that others may join
 	// room is how many requests a new run should have space for.
 	room int
 }
@@ -110,7 +110,7 @@ func (p *plan) hasOtherSpec(into *run, r *request) bool {
 // counterFor returns the index of key among the run's counters, adding it if need be.
 func (p *plan) counterFor(into *run, key string, spec *algo.Spec) uint8 {
 	index := uint8(len(into.counters))
-	if into.script == decideScript {
+	if into.script == decideScript && !into.solo {
 		if at := p.places[key]; at.run == into {
 			return at.index
 		}

@@ -12,9 +12,9 @@ const (
 	nearEntries = 32
 	// sweepEntries is how many one sweep renumbers, which holds Redis for about a millisecond.
 	sweepEntries = 400
-	// pausePerEntry is about ten times what Redis needs to renumber one.
-	pausePerEntry = 25 * time.Microsecond
-	longestPause  = 250 * time.Millisecond
+	// pausePerEntry is about forty times what Redis needs to renumber one, so sweeps take little of its time.
+	pausePerEntry = 80 * time.Microsecond
+	longestPause  = 200 * time.Millisecond
 )
 
 // gap is what a refund has left in a sliding log's running totals. See lua/logrefund.lua.
