@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// freeFlights may always be under way: one for the server to work on while the next is made ready.
-	freeFlights = 2
 	// maxFlights are spread over a slow link's round trip, so a call waits an eighth of one at most.
 	maxFlights = 8
-	// minSpacing is the least time before a further flight. Less would only make flights smaller on a fast link.
-	minSpacing = 250 * time.Microsecond
+	// quickTrip is a round trip so short that a few calls are better off waiting for it than leaving by themselves.
+	quickTrip = 250 * time.Microsecond
+	// worthSending is the work at which a flight no longer waits for a quick trip.
+	worthSending = 16
 	// flightWork fills a flight. More would keep a flooded server from answering any flight in time.
 	flightWork = 2048
 	// maxSenders also counts those that are still waiting for a late flight.
@@ -68,15 +68,19 @@ type senders struct {
 
 // mayLeaveLocked reports whether a flight should leave now.
 func (b *Batcher[T]) mayLeaveLocked() bool {
+	roundTrip := b.senders.roundTrip
 	switch {
 	case b.breaker.isOpen():
 		return !b.closed && len(b.flights) == 0 && b.breaker.probeIsDue(b.now)
 	case len(b.queue) == 0 || len(b.flights) >= maxFlights:
 		return false
-	case len(b.flights) < freeFlights || b.queuedWork >= flightWork:
+	case len(b.flights) == 0 || b.queuedWork >= flightWork:
+		return true
+	case len(b.flights) < maxFlights/2 && (roundTrip > quickTrip || b.queuedWork >= worthSending):
 		return true
 	}
-	return time.Since(b.senders.lastLeft) >= max(b.senders.roundTrip/maxFlights, minSpacing)
+	// If the last flights all left at once, the calls after them would wait for a whole round trip.
+	return time.Since(b.senders.lastLeft) >= max(roundTrip/maxFlights, quickTrip)
 }
 
 // summonLocked wakes or starts a sender, if a flight should leave and none is coming for it.

@@ -28,7 +28,7 @@ type profile struct {
 
 // prepare returns the profile under which requests are to be sent, checking the node if need be.
 func (n *node) prepare(ctx context.Context, requests []*request) (*profile, error) {
-	if first := requests[0]; first.about == nil {
+	if first := requests[0]; first.about == nil && n != n.store.root {
 		n.lastTag.Store(new(first.keys[0].Tag))
 	}
 	if mustRoute, err := n.learnSlots(ctx); mustRoute {
@@ -38,7 +38,7 @@ func (n *node) prepare(ctx context.Context, requests []*request) (*profile, erro
 	p := n.profile.Load()
 	if p == nil || n.suspect.Load() || p.layout != n.store.layoutFor(false) || (p.setsErr != nil && time.Since(p.madeAt) > rightsRetry) {
 		var err error
-		p, err = n.check(ctx, n.store.clientWithin(longestFlight))
+		p, err = n.check(ctx, n.store.clientWithin(n.store.longestFlight()))
 		if isReply(err) && !slices.ContainsFunc(requests, (*request).charges) {
 			// It takes no writes, say. Peek and Reset may still work, a key at a time.
 			p.layout = singleKey

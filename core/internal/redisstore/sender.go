@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// longestFlight lets a connection finish opening, token fetch included, long after its callers have gone.
-	longestFlight = 10 * time.Second
 	// maxAttempts is enough to use up a pool of dead connections.
 	maxAttempts = 24
 	// After idleTime a connection may have been closed unnoticed, so every run gets a receipt and can be sent again.
@@ -35,6 +33,9 @@ type sender struct {
 	// A sender's receipts share a name, and differ in their serial, so that each replaces the last.
 	name   string
 	serial uint64
+
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
 func newSender(n *node) *sender {
@@ -48,8 +49,7 @@ func (s *sender) rename() { s.name = ":r" + rand.Text()[:13] }
 // Send answers the flight's requests, or probes the node if there are none.
 func (s *sender) Send(ctx context.Context, f *batcher.Flight[*request]) error {
 	n, store := s.node, s.node.store
-	ctx, cancel := context.WithTimeout(ctx, max(longestFlight, 2*store.cfg.Timeout))
-	defer cancel()
+	ctx = s.flightContext(ctx)
 	if len(f.Calls) == 0 {
 		return n.probe(ctx)
 	}
@@ -84,6 +84,23 @@ func (s *sender) Send(ctx context.Context, f *batcher.Flight[*request]) error {
 	return err
 }
 
+// flightContext returns a context that ends after one to two times longestFlight. Flights share it,
+// because a timer for each would add a tenth to a small one.
+func (s *sender) flightContext(parent context.Context) context.Context {
+	least := s.node.store.longestFlight()
+	if s.ctx != nil {
+		if deadline, _ := s.ctx.Deadline(); time.Until(deadline) > least {
+			return s.ctx
+		}
+		s.cancel()
+	}
+	s.ctx, s.cancel = context.WithTimeout(parent, 2*least)
+	return s.ctx
+}
+
+// longestFlight lets a connection finish opening, token fetch included, long after its callers have gone.
+func (s *Store) longestFlight() time.Duration { return max(5*time.Second, 2*s.cfg.Timeout) }
+
 // giveReceipts picks the runs for which a lost reply is costly or likely. A receipt for
 // every run would triple what Redis replicates.
 func (s *sender) giveReceipts(runs []*run, l layout) {
@@ -95,7 +112,7 @@ func (s *sender) giveReceipts(runs []*run, l layout) {
 		if !r.writes || r.solo || (!r.quota && !r.slots && !idle) {
 			continue
 		}
-		key, ttl := r.counters[0].key, longestFlight
+		key, ttl := r.counters[0].key, algo.LeaseTime*time.Microsecond
 		if r.quota {
 			ttl = time.Minute
 		}
@@ -159,7 +176,7 @@ func (s *sender) clientFor(attempt int, now time.Time) redis.UniversalClient {
 	if longIdle && attempt <= shortAttempts && roundTrip < short/4 {
 		return store.clientWithin(short)
 	}
-	return store.clientWithin(max(longestFlight, 2*store.cfg.Timeout))
+	return store.clientWithin(store.longestFlight())
 }
 
 // clientWithin returns the user's client, or a clone on the same pool if that would wait for a

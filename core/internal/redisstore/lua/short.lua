@@ -55,7 +55,7 @@ while last < counters do
 end
 
 if not anyTight then
-  local reply = pack('>BI7', DONE, now) .. (counters == 1 and found[1] or table.concat(found))
+  local reply = pack('>BI7c0', DONE, now, counters == 1 and found[1] or table.concat(found))
   if store(charged, ttls, counters) and id then call('SET', keys[#keys], id .. reply, 'PX', ARGV[3]) end
   return reply
 end

@@ -5,17 +5,20 @@ local struct = {}
 local function sizeOf(digits) return tonumber(digits) or 1 end
 
 function struct.pack(format, ...)
-  local values, bytes, n = { ... }, {}, 0
-  for digits in format:gmatch('%a(%d*)') do
-    n = n + 1
-    local value, base = values[n], #bytes
-    for i = 1, sizeOf(digits) do bytes[base + i] = 0 end
-    for i = sizeOf(digits), 1, -1 do
-      bytes[base + i] = value % 256
-      value = math.floor(value / 256)
+  local values, parts = { ... }, {}
+  for code, digits in format:gmatch('(%a)(%d*)') do
+    local value, text = values[#parts + 1], ''
+    if code == 'c' then
+      text = value
+    else
+      for _ = 1, sizeOf(digits) do
+        text = string.char(value % 256) .. text
+        value = math.floor(value / 256)
+      end
     end
+    parts[#parts + 1] = text
   end
-  return string.char(unpack(bytes))
+  return table.concat(parts)
 end
 
 function struct.unpack(format, data, from)
