@@ -6,13 +6,13 @@ import (
 	"time"
 )
 
-// Hooks observe a limiter. Any may be nil. They run on the path of requests,
-// many at a time, so they must be quick and safe for concurrent use.
+// Hooks observe a limiter. Any may be nil. Decision and Batch run on the path of
+// requests, many at a time, so they must be quick and safe for concurrent use.
 type Hooks struct {
 	// Decision sees the answer to every call that may charge; Peek is left out.
 	Decision func(context.Context, Event)
 	// Health hears of a Redis node's breaker opening, with the cause, and
-	// closing again, with nil.
+	// closing again, with nil. It runs on a goroutine of its own for each node.
 	Health func(node string, err error)
 	// Batch sees how many calls went to Redis together.
 	Batch func(calls int)

@@ -2,7 +2,6 @@ package core_test
 
 import (
 	"math/rand/v2"
-	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -51,8 +50,7 @@ func TestCalmUnderSlidingLogRefunds(t *testing.T) {
 }
 
 func (load refundLoad) run(t *testing.T) {
-	server := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-percentage", "0",
-		"--slowlog-log-slower-than", "5000", "--slowlog-max-len", "10000")
+	server := redistest.Start(t, "--slowlog-log-slower-than", "5000", "--slowlog-max-len", "10000")
 	check := core.Check{Name: "login", Limit: core.SlidingLog(100_000_000, time.Hour)}
 	limiters := make([]watched, load.limiters)
 	for i := range limiters {
@@ -60,11 +58,10 @@ func (load refundLoad) run(t *testing.T) {
 		limiters[i].recovers(check)
 	}
 
-	var requests, counted, failed atomic.Int64
+	var counted, failed atomic.Int64
 	offerLoad(scaledRate(1500), 4*time.Second, func(i int) {
 		rng := rand.New(rand.NewPCG(uint64(i), 1))
 		estimate, actual := load.costs(rng)
-		requests.Add(1)
 		counted.Add(actual)
 		r, err := limiters[i%len(limiters)].Reserve(ctx, costing(check, estimate))
 		if !assert.NoError(t, err) {
@@ -78,7 +75,9 @@ func (load refundLoad) run(t *testing.T) {
 
 	assert.Zero(t, failed.Load(), "requests that Redis did not both decide and settle")
 	assert.Equal(t, counted.Load(), open(t, core.Config{Redis: server.Client()}, nil).peek(check).Used)
-	assertScriptsWereShort(t, server.Client(), requests.Load())
+	if fullScale {
+		assertScriptsWereShort(t, server.Client())
+	}
 	for _, l := range limiters {
 		l.assertNoOutage()
 	}
@@ -91,27 +90,36 @@ func (load refundLoad) handlerTime(rng *rand.Rand) time.Duration {
 	return 2 * time.Second
 }
 
-// assertScriptsWereShort goes by what the scripts wrote, which does not depend
-// on the machine. At full scale it goes by their times as well.
-func assertScriptsWereShort(t *testing.T, admin *redis.Client, requests int64) {
+func assertScriptsWereShort(t *testing.T, admin *redis.Client) {
 	t.Helper()
-	// Rewriting one entry takes about 65 bytes, so this allows for some 60 of them.
-	const mostBytesPerRequest = 4000
-	written, err := strconv.ParseInt(admin.InfoMap(ctx, "persistence").Item("Persistence", "aof_current_size"), 10, 64)
-	require.NoError(t, err)
 	slow, err := admin.SlowLogGet(ctx, 10000).Result()
 	require.NoError(t, err)
 	var slowest time.Duration
 	for _, entry := range slow {
 		slowest = max(slowest, entry.Duration)
 	}
-	t.Logf("%d requests wrote %d bytes each; %d commands took over 5 ms, the slowest of those %v",
-		requests, written/requests, len(slow), slowest)
+	t.Logf("%d commands took over 5 ms, the slowest of those %v", len(slow), slowest)
+	// The slow log also counts time when Redis was not running, so a few entries prove nothing.
+	assert.LessOrEqual(t, len(slow), 10, "commands that took over 5 ms")
+	assert.Less(t, slowest, 25*time.Millisecond)
+}
 
-	assert.Less(t, written/requests, int64(mostBytesPerRequest), "bytes to the AOF for each request")
-	if fullScale {
-		// The slow log also counts time when Redis was not running, so a few entries prove nothing.
-		assert.LessOrEqual(t, len(slow), 10, "commands that took over 5 ms")
-		assert.Less(t, slowest, 25*time.Millisecond)
+// The size of a command, unlike its time, does not depend on the machine.
+func TestRefundFromTheMiddleOfALongLogIsMadeInSmallSteps(t *testing.T) {
+	t.Parallel()
+	client, c := redistest.Start(t).Client(), newClock()
+	l := open(t, core.Config{Redis: client}, c)
+	check := core.Check{Limit: core.SlidingLog(10_000, time.Hour)}
+	var reservations []*core.Reservation
+	for range 2000 {
+		c.add(time.Millisecond)
+		reservations = append(reservations, l.reserve(check))
 	}
+	require.NoError(t, client.ConfigResetStat(ctx).Err())
+	l.settle(reservations[1000], 0)
+	assert.EqualValues(t, 1999, l.peek(check).Used)
+
+	// One removes the entry, and one more each 400 of the 999 that follow it.
+	stats := client.InfoMap(ctx, "commandstats").Item("Commandstats", "cmdstat_zrem")
+	assert.Contains(t, stats, "calls=4,")
 }

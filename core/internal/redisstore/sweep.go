@@ -12,8 +12,9 @@ const (
 	nearEntries = 32
 	// sweepEntries is how many one sweep renumbers, which holds Redis for about a millisecond.
 	sweepEntries = 400
-	// pausePerEntry is about forty times what Redis needs to renumber one, so sweeps take little of its time.
-	pausePerEntry = 80 * time.Microsecond
+	// pausePerEntry is about forty times what Redis needs to renumber one. Less would keep Redis
+	// busy with sweeps, and more would hold up the response that waits for its refund.
+	pausePerEntry = 150 * time.Microsecond
 	longestPause  = 200 * time.Millisecond
 )
 
