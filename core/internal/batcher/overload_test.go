@@ -70,3 +70,14 @@ func TestFloodOnADeadServerIsAnOutage(t *testing.T) {
 		f.expectEvents(Event{BreakerOpened, ErrTimeout})
 	})
 }
+
+func TestFloodThatMakesEveryAnswerLateDoesNotOpenTheBreaker(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.serve(answerAfter(50 * ms))
+		f.startEachMillisecond(maxFlights, 1)
+		f.serve(answerAfter(timeout + 30*ms))
+		f.startEachMillisecond(1000, flightWork/4)
+		require.False(t, f.isOpen())
+		require.Empty(t, f.probeTimes())
+	})
+}
