@@ -28,11 +28,11 @@ type Config struct {
 	Timeout time.Duration
 	// OnFailure decides when Redis does not. The default is [FailLocal].
 	OnFailure FailurePolicy
-	// Instances is how many processes share the limits. Under FailLocal each
-	// allows that fraction of a limit, and at least 1. The default is 1.
+	// Instances is how many processes share the limits. FailLocal learns each process's share of a caller
+	// by itself; one that it has hardly seen gets this fraction of a limit, and at least 1. The default is 1.
 	Instances int
-	// MaxKeys caps the counters held in this process, at about 100 bytes each.
-	// The least used make way for new ones. The default is a million.
+	// MaxKeys caps the counters held in this process, at about 100 bytes each; a sliding log's entries count
+	// toward that. The least used of the rule that takes the most make way for new ones. The default is a million.
 	MaxKeys int
 	// Logger gets a line when Redis fails, and one when it is back. The default is slog.Default().
 	Logger *slog.Logger
@@ -55,12 +55,15 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 		local:     memstore.New(cfg.MaxKeys),
 		timeout:   cfg.Timeout,
 		onFailure: cfg.OnFailure,
-		instances: int64(cfg.Instances),
 		logger:    cfg.Logger,
 		hooks:     slices.Clone(cfg.Hooks),
 		observed:  slices.ContainsFunc(cfg.Hooks, func(h Hooks) bool { return h.Decision != nil }),
 	}
 	l.local.Clock = clock
+	l.local.Instances = cfg.Instances
+	l.local.OnCrowded = func(rule string) {
+		l.warn("a rule has more counters than fit in this process, so it gives up some of its own", rule)
+	}
 	if l.onFailure == nil {
 		l.onFailure = FailLocal
 	}
@@ -74,7 +77,10 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 			OnBatch:  l.onBatch,
 			Clock:    clock,
 		})
-		l.ledger = ledger.New(l.redis, cfg.MaxKeys)
+		l.local.Clock = l.redis.Now
+		l.ledger = ledger.New(l.redis, l.local, cfg.MaxKeys, func(rule string) {
+			l.warn("a rule owes Redis more than fits in this process, so some of its quota usage is lost", rule)
+		})
 	}
 	return l, nil
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ type verb struct {
 
 // call decides, waits if asked to, and tells the hooks.
 func (l *Limiter) call(ctx context.Context, v verb, checks []Check, d *Decision) error {
-	waits := v.wait
+	waits := v.wait || (v.mode == algo.Take && l.lines.any())
 	for i := range checks {
 		waits = waits || (checks[i].MaxWait > 0 && v.mode == algo.Take)
 	}
@@ -74,6 +75,7 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 	if len(checks) == 0 {
 		*d = unlimited("")
 	}
+	admitted := v.reservation != nil && v.mode == algo.Take && allFit(ops)
 	var later Decision
 	own, next := d, 0
 	for i := range checks {
@@ -87,7 +89,7 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 			}
 			own.describe(&ops[next], cause)
 			if v.reservation != nil {
-				v.reservation.record(i, &ops[next], cause)
+				v.reservation.record(i, &ops[next], cause, admitted)
 			}
 			next++
 		}
@@ -112,7 +114,7 @@ func (l *Limiter) prepare(ctx context.Context, v verb, checks []Check, ops []alg
 	}
 	for i := range checks {
 		c := &checks[i]
-		if !c.plain() {
+		if !c.plain() || v.mode == algo.Usage {
 			if err := c.validate(v); err != nil {
 				return nil, fmt.Errorf("headgate: check %q: %w", c.Name, err)
 			}
@@ -138,7 +140,7 @@ func (l *Limiter) prepare(ctx context.Context, v verb, checks []Check, ops []alg
 	return ops, ctx.Err()
 }
 
-// plain reports whether c is valid for every verb, has a counter, and never waits.
+// plain reports whether c is valid for every verb but Usage, has a counter, and never waits.
 func (c *Check) plain() bool {
 	kind := c.Limit.spec.Kind
 	return kind != 0 && kind != algo.InFlight && c.Cost >= 0 && c.MaxWait == 0 && c.MaxQueue == 0
@@ -156,7 +158,7 @@ func (c *Check) validate(v verb) error {
 	case c.MaxWait < 0 || c.MaxQueue < 0:
 		return errors.New("MaxWait and MaxQueue must not be negative")
 	case c.Limit.spec.Kind != algo.InFlight:
-		return c.Limit.Validate()
+		return cmp.Or(c.Limit.Validate(), c.Limit.validateFor(v.mode))
 	case v.mode == algo.Take && v.reservation == nil:
 		return errors.New("an InFlight limit needs Reserve, so that its slots can be released")
 	case c.MaxWait > 0:
@@ -164,7 +166,7 @@ func (c *Check) validate(v verb) error {
 	case c.Cost > algo.MaxSlots && c.Cost <= c.Limit.spec.Cap:
 		return fmt.Errorf("it takes %d slots, and the most is %d", c.Cost, algo.MaxSlots)
 	}
-	return nil
+	return c.Limit.validateFor(v.mode)
 }
 
 func firstErr(ops []algo.Op) error {

@@ -33,8 +33,7 @@ type Reason uint8
 
 // The reasons. Where checks disagree, a call gets the last of these that applies.
 const (
-	// Unavailable means that the store failed and the policy is to fail closed,
-	// or that this process has no room for another counter.
+	// Unavailable means that the store failed and the policy is to fail closed.
 	Unavailable Reason = iota + 1
 	// OverLimit means not now: try again after RetryAfter.
 	OverLimit
@@ -72,14 +71,14 @@ type Decision struct {
 	Shadow bool
 	// ShadowRefused is set if a shadow limit would have refused.
 	ShadowRefused bool
-	// LockedOut is set while a lockout lasts.
+	// LockedOut is set while a lockout or a block lasts.
 	LockedOut bool
 	Name      string
 
 	// Limit is the most that can pass at once, and Remaining how many would pass now.
-	// Under [Unlimited] both are math.MaxInt64.
+	// A quota's overage is in neither. Under [Unlimited] both are math.MaxInt64.
 	Limit, Remaining int64
-	// Used is how much is taken. Debt, or a lowered limit, can put it above Limit.
+	// Used is how much is taken. Overage, an overrun or a lowered limit can put it above Limit.
 	Used int64
 	// RetryAfter is the shortest wait that gets past OverLimit, if nobody else spends
 	// meanwhile. For [InFlight] it is a guess: one second.
@@ -110,10 +109,10 @@ func (d *Decision) describe(op *algo.Op, storeErr error) {
 	}
 	if op.Err == nil {
 		whole := op.WholeAt()
-		d.Limit, d.Remaining, d.Used, d.LockedOut = op.Cap, op.Remaining(), op.Load(), op.Lock != 0
+		overage := op.Overage()
+		d.Limit, d.Remaining = op.Cap-overage, max(op.Remaining()-overage, 0)
+		d.Used, d.LockedOut = op.Load(), op.Lock != 0
 		d.ResetAt, d.ResetAfter = time.UnixMicro(whole), duration(whole-op.Now)
-	} else if storeErr == nil {
-		d.StoreErr = op.Err
 	}
 	if op.Shadow {
 		d.ShadowRefused = reason > Unavailable

@@ -2,11 +2,17 @@ package core
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
 )
+
+// overloadMemory is how long after an overload a count made here outranks a lower one from Redis.
+// Redis then answers only some of a caller's requests, and each answer would let the caller start again.
+const overloadMemory = time.Second
 
 // FailurePolicy decides what becomes of a check that Redis could not answer.
 // [FailLocal], [FailOpen] and [FailClosed] are policies; one of your own picks
@@ -27,11 +33,11 @@ type Failure struct {
 // Fallback is a way to decide without Redis.
 type Fallback uint8
 
-// The fallbacks. Under each of them, a cost that can never fit is still refused.
+// The fallbacks. Under each of them, a cost that can never fit is still refused, and what
+// is admitted against a [Quota] is added to Redis afterwards.
 const (
-	// FailLocal counts in this process until Redis is back. A key that Redis
-	// lately reported as used up stays refused, and a Quota's usage is added to
-	// Redis afterwards. See also [Config.Instances].
+	// FailLocal counts in this process until Redis is back. It carries on from what Redis last
+	// said of the caller, and allows this process's share of what is left. See also [Config.Instances].
 	FailLocal Fallback = iota
 	// FailOpen allows the check.
 	FailOpen
@@ -42,40 +48,42 @@ const (
 // Fallback returns f, which makes each Fallback a [FailurePolicy].
 func (f Fallback) Fallback(Failure) Fallback { return f }
 
-// fallBack decides the ops that Redis failed, keeping the call all or nothing.
-// It leaves each one's cause in causes. One that is not counted locally keeps its Err.
-func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op, causes []error) {
+// fallBack decides the ops that Redis failed, keeping the call all or nothing, and returns each
+// one's cause. An op that is not counted in this process keeps its Err.
+func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op) (causes []error) {
 	if len(checks) > len(ops) { // line them up: an unlimited check has no op
 		checks = slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Limit.unlimited })
 	}
-	var fewOps [4]algo.Op
-	var fewIndexes [4]int
-	local, indexes, allowed := fewOps[:0], fewIndexes[:0], true
+	causes = make([]error, len(ops))
+	local, indexes := make([]algo.Op, 0, 4), make([]int, 0, 4)
 	for i := range ops {
 		op := &ops[i]
-		if causes[i] = op.Err; op.Err != nil {
+		causes[i] = op.Err
+		if errors.Is(op.Err, ErrOverloaded) {
+			l.overloadedUntil.Store(int64(time.Since(epoch) + overloadMemory))
+		}
+		if op.Err != nil {
 			switch l.fallbackFor(ctx, &checks[i], op) {
 			case FailLocal:
-				if share := l.share(op); op.Cost > op.Cap || (op.Cost <= share.Cap && (op.Kind != algo.Quota || l.ledger.HasRoom(op))) {
-					local, indexes = append(local, share), append(indexes, i)
-					continue
-				}
+				local, indexes = append(local, *op), append(indexes, i)
+				continue
 			case FailOpen:
 				op.Fits = op.Cost <= op.Cap
 			case FailClosed:
 			}
 		}
-		allowed = allowed && (op.Fits || op.Shadow)
-	}
-	if len(local) > 0 {
-		if !allowed {
+		if !op.Fits && !op.Shadow {
 			mode = algo.Peek
 		}
-		l.local.Do(mode, local)
-		for at, i := range indexes {
-			ops[i].Spec, ops[i].Outcome = local[at].Spec, local[at].Outcome
+	}
+	l.local.DoShare(mode, local)
+	for at, i := range indexes {
+		ops[i].Outcome = local[at].Outcome
+		if ops[i].Kind == algo.InFlight {
+			ops[i].Cap = local[at].Cap
 		}
 	}
+	return causes
 }
 
 func (l *Limiter) fallbackFor(ctx context.Context, c *Check, op *algo.Op) Fallback {
@@ -87,30 +95,4 @@ func (l *Limiter) fallbackFor(ctx context.Context, c *Check, op *algo.Op) Fallba
 		return f
 	}
 	return policy.Fallback(Failure{ctx, c.Name, strings.Clone(c.Key), c.Limit, op.Cost, op.Err})
-}
-
-// share returns op with this process's part of its limit.
-func (l *Limiter) share(op *algo.Op) algo.Op {
-	part := *op
-	if l.instances > 1 && op.Cap > 0 {
-		part.N, part.Cap = max(op.N/l.instances, 1), max(op.Cap/l.instances, 1)
-	}
-	return part
-}
-
-// remember notes what Redis said of op, so that FailLocal frees no key that is
-// used up, and does not start a quota afresh that is well on the way there.
-func (l *Limiter) remember(op *algo.Op) {
-	keep := op.Remaining() == 0 || (op.Kind == algo.Quota && 2*op.Used >= op.Cap)
-	if op.Kind == algo.InFlight || op.Cap == 0 || (!keep && l.local.Empty()) {
-		return
-	}
-	part := l.share(op)
-	if part.Cap != op.Cap {
-		scale := func(n int64) int64 { return (n + l.instances - 1) / l.instances }
-		if part.Used = scale(op.Used); op.Kind == algo.Sliding {
-			part.Aux = scale(op.Aux)
-		}
-	}
-	l.local.Mirror(part, keep)
 }

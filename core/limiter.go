@@ -19,8 +19,7 @@ var (
 	// ErrClosed is returned by a limiter that was closed.
 	ErrClosed = algo.ErrClosed
 	// ErrOverloaded is the StoreErr of a check that its failure policy decided because more were
-	// waiting than Redis could serve in time. It is also that of a check that was refused because
-	// every counter that fits in this process is used up.
+	// waiting than Redis could serve in time.
 	ErrOverloaded = algo.ErrOverloaded
 )
 
@@ -31,7 +30,6 @@ type Limiter struct {
 	local     *memstore.Store
 	timeout   time.Duration
 	onFailure FailurePolicy
-	instances int64
 	logger    *slog.Logger
 	hooks     []Hooks
 	observed  bool           // there is a Decision hook
@@ -39,6 +37,10 @@ type Limiter struct {
 	lines     lines
 	closed    atomic.Bool
 	done      chan struct{}
+
+	background      background
+	calls           atomic.Int64 // that are on their way to Redis
+	overloadedUntil atomic.Int64 // since epoch
 }
 
 // Allow charges all of the checks if each has room, and otherwise none.
@@ -46,7 +48,7 @@ type Limiter struct {
 // A refusal is no error, and nor is a failure of Redis: see [Decision.StoreErr].
 // The error is for a bad check, a closed limiter, or ctx ending.
 func (l *Limiter) Allow(ctx context.Context, checks ...Check) (d Decision, err error) {
-	if len(checks) != 1 || l.redis != nil || l.observed || !checks[0].plain() || l.closed.Load() || ctx.Err() != nil {
+	if len(checks) != 1 || l.redis != nil || l.observed || !checks[0].plain() || l.lines.any() || l.closed.Load() || ctx.Err() != nil {
 		err = l.call(ctx, verb{mode: algo.Take}, checks, &d)
 		return d, err
 	}
@@ -67,41 +69,42 @@ func (l *Limiter) Peek(ctx context.Context, checks ...Check) (d Decision, err er
 	return d, err
 }
 
-// Reset makes the checks' allowances whole, and lifts their lockouts. If Redis fails, it returns the error.
-func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
-	ops, err := l.prepare(ctx, verb{mode: algo.Reset}, checks, nil)
-	if err != nil || len(ops) == 0 {
-		return err
-	}
-	l.local.Do(algo.Reset, ops)
-	if l.redis == nil {
-		return nil
-	}
-	for i := range ops {
-		if ops[i].Kind == algo.Quota {
-			l.ledger.Forget(&ops[i])
-		}
-	}
-	unanswered, err := l.redis.Do(ctx, algo.Reset, ops)
-	l.ledger.Follow(unanswered)
-	if err != nil {
-		return err
-	}
-	return firstErr(ops)
-}
-
-// Close answers the calls under way and stops the limiter's goroutines. It
-// leaves the Redis client open.
+// Close answers the calls under way, adds to Redis what it is owed after an outage, and stops the limiter's
+// goroutines. If Redis is failing, it waits about a second for it. It leaves the Redis client open.
 func (l *Limiter) Close() error {
 	if l.closed.Swap(true) {
 		return nil
 	}
 	close(l.done)
-	if l.redis != nil {
-		if lost := l.ledger.Close(time.Second); lost > 0 {
-			l.Logger().Warn("headgate: closed before Redis was back, so some quota usage is lost", "counters", lost)
-		}
-		l.redis.Close()
+	if l.redis == nil {
+		return nil
 	}
+	l.awaitCalls()
+	lost := l.ledger.Close(time.Second)
+	l.background.wait(l.timeout) // late replies may have set off refunds
+	if lost > 0 {
+		l.Logger().Warn("headgate: closed before Redis was back, so some quota usage is lost", "counters", lost)
+	}
+	l.redis.Close()
 	return nil
+}
+
+// awaitCalls waits for the calls that are on their way to Redis, since each may yet owe it something.
+func (l *Limiter) awaitCalls() {
+	giveUpAt := time.Now().Add(2 * l.timeout)
+	for l.calls.Load() > 0 && time.Now().Before(giveUpAt) {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// warn logs a warning about a rule. With Redis it does not wait for the logger, as a decision has a timeout to keep.
+func (l *Limiter) warn(message, rule string) {
+	log := func() {
+		l.Logger().Warn("headgate: "+message, "rule", rule, "fix", "raise Config.MaxKeys, or look for a flood of keys")
+	}
+	if l.redis == nil {
+		log()
+	} else {
+		l.background.start(log)
+	}
 }

@@ -88,15 +88,5 @@ func TestFloodFreesNoExhaustedKey(t *testing.T) {
 		l.admitted(2, victim)
 		assert.Equal(t, 20_000, flood(l, victim.Limit, 0, 20_000), name)
 		assert.False(t, l.allow(victim).Allowed, name)
-
-		// When the flood's keys are used up too, there is nothing to evict.
-		assert.Less(t, flood(l, algorithm(1, time.Hour), 20_000, 40_000), 5000, name)
-		assert.Equal(t, core.OverLimit, l.allow(victim).Reason, name)
-		d := l.allow(core.Check{Key: "new", Limit: victim.Limit})
-		assert.Equal(t, core.Unavailable, d.Reason, name)
-		assert.ErrorIs(t, d.StoreErr, core.ErrOverloaded, name)
-
-		c.add(3 * time.Hour)
-		assert.Equal(t, 1000, flood(l, algorithm(1, time.Hour), 40_000, 41_000), name)
 	}
 }

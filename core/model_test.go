@@ -121,6 +121,17 @@ func (c counter) charged(r rule, now, cost int64, id int) counter {
 	return c
 }
 
+// overrun is charged for a quota whose hit was made at chargedAt. It belongs to that period.
+func (c counter) overrun(r rule, now, chargedAt, cost int64) counter {
+	switch {
+	case r.algorithm != "Quota" || chargedAt/r.period == now/r.period:
+		return c.charged(r, now, cost, 0)
+	case chargedAt/r.period == c.latest/r.period:
+		c.hits = append(slices.Clone(c.hits), hit{at: c.latest, cost: cost})
+	}
+	return c
+}
+
 // refunded returns the counter as if hit id had cost less, provided that it still counts.
 func (c counter) refunded(r rule, now, back int64, id int) counter {
 	if c.locked > now {

@@ -19,11 +19,12 @@ const maxLimitText = 256
 //	1000/hour fixed window shadow
 //	5/15m sliding log, lockout 15m
 //	50,000/month    1000/day quota in Europe/Berlin    1M/month anchored 2027-01-31
+//	10k/month, overage 2k
 //	4 in flight
 //	unlimited
 //
 // The algorithm is a sliding window unless one is named. A burst implies a token
-// bucket; a month, a year, a zone or an anchor implies a [Quota].
+// bucket; a month, a year, a zone, an anchor or an overage implies a [Quota].
 func ParseLimit(s string) (Limit, error) {
 	if len(s) > maxLimitText {
 		return Limit{}, fmt.Errorf("limit is %d bytes long, and the most is %d", len(s), maxLimitText)
@@ -50,6 +51,7 @@ var (
 	separators    = word(`(?:[,;() ]|with\b|and\b)*`)
 	kindWord      = word(`(token[ _-]?bucket|fixed[ _-]?window|sliding[ _-]?(?:window|log)|quota)\b`)
 	burstWord     = word(`burst(?: of|\s?[=:])?`)
+	overageWord   = word(`overage(?: of|\s?[=:])?`)
 	inFlightWord  = word(`(?:in[ _-]?flight|at once|at a time|concurrent(?: requests?)?)\b`)
 	lockoutWord   = word(`lock[ _-]?out(?: of| for|\s?[=:])?`)
 	shadowWord    = word(`shadow\b`)
@@ -58,13 +60,13 @@ var (
 type parser struct {
 	rest string
 
-	n, burst     int64
-	per, lockout time.Duration
-	unit         Period // if the period is one of the calendar's
-	zone         *time.Location
-	anchor       string
-	kind         algo.Kind
-	seen         map[string]bool // options
+	n, burst, overage int64
+	per, lockout      time.Duration
+	unit              Period // if the period is one of the calendar's
+	zone              *time.Location
+	anchor            string
+	kind              algo.Kind
+	seen              map[string]bool // options
 }
 
 // take consumes a match of re, and returns its groups.
@@ -155,6 +157,9 @@ func (p *parser) option() (name string, err error) {
 	case p.take(burstWord) != nil:
 		p.burst, err = p.count()
 		return "burst", err
+	case p.take(overageWord) != nil:
+		p.overage, err = p.count()
+		return "overage", err
 	case p.take(lockoutWord) != nil:
 		p.lockout, err = p.duration()
 		return "lockout", err
@@ -165,7 +170,7 @@ func (p *parser) option() (name string, err error) {
 	case p.take(zoneWord) != nil:
 		return "time zone", p.readZone()
 	}
-	return "", p.want("an option: token bucket, fixed window, sliding window, sliding log, quota, burst, lockout, in, anchored or shadow")
+	return "", p.want("an option: token bucket, fixed window, sliding window, sliding log, quota, burst, overage, lockout, in, anchored or shadow")
 }
 
 func (p *parser) build() (l Limit, err error) {
@@ -173,7 +178,7 @@ func (p *parser) build() (l Limit, err error) {
 	case p.kind != 0:
 	case p.seen["burst"]:
 		p.kind = algo.Bucket
-	case p.unit != 0 || p.zone != nil || p.anchor != "":
+	case p.unit != 0 || p.zone != nil || p.anchor != "" || p.seen["overage"]:
 		p.kind = algo.Quota
 	default:
 		p.kind = algo.Sliding
@@ -193,6 +198,9 @@ func (p *parser) build() (l Limit, err error) {
 	}
 	if p.seen["burst"] {
 		l = l.WithBurst(p.burst)
+	}
+	if p.seen["overage"] {
+		l = l.WithOverage(p.overage)
 	}
 	if p.seen["lockout"] {
 		l = l.WithLockout(p.lockout)

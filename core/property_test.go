@@ -38,6 +38,7 @@ type story struct {
 // booking is a reservation on both stores.
 type booking struct {
 	id           int
+	at           int64
 	reservations [2]*core.Reservation
 	subjects     []*subject
 	charged      []int64
@@ -168,7 +169,7 @@ func (s *story) settle(at int) {
 		case sub.algorithm == "InFlight":
 			sub.model = sub.model.refunded(sub.rule, now, b.charged[i], b.id)
 		case extra > 0:
-			sub.model = sub.model.charged(sub.rule, now, extra, 0)
+			sub.model = sub.model.overrun(sub.rule, now, b.at, extra)
 		case extra < 0 && b.resets[i] == sub.resets:
 			sub.model = sub.model.refunded(sub.rule, now, -extra, b.id)
 		}
@@ -192,7 +193,7 @@ func (s *story) decide(charge bool, subjects ...*subject) {
 		allowed = allowed && (sub.shadow || sub.fits(now, checks[i].Cost))
 	}
 	s.calls++
-	b := &booking{id: s.calls, subjects: subjects, charged: make([]int64, len(subjects))}
+	b := &booking{id: s.calls, at: now, subjects: subjects, charged: make([]int64, len(subjects))}
 	var answers [2][]core.Decision
 	for at, l := range s.stores {
 		answers[at] = make([]core.Decision, len(checks)+1)

@@ -24,14 +24,27 @@ var periodNames = [...]string{Minute: "minute", Hour: "hour", Day: "day", Week: 
 // Quota allows n in each calendar period, in UTC unless [Limit.In] says
 // otherwise. The store's clock picks the period.
 //
-// Usage survives a change of n, zone or anchor. After a change of zone or
-// anchor, it counts until the first new boundary that is no earlier than the old one.
+// Usage survives a change of n, zone or anchor. After a change of zone or anchor, it counts until
+// the new boundary that is nearest to the old end.
 func Quota(n int64, per Period) Limit {
 	if per < Minute || per > Year {
 		return invalid("period %d is none of core.Minute, Hour, Day, Week, Month and Year", int64(per))
 	}
 	l := newLimit(algo.Quota, n, duration(algo.Unit(per).Span()))
 	l.spec.Calendar.Unit = algo.Unit(per)
+	return l
+}
+
+// WithOverage makes a [Quota] admit n more than its count, as a plan does that bills for the excess.
+// A decision's Limit and Remaining stay the plan's, and its Used counts on.
+func (l Limit) WithOverage(n int64) Limit {
+	switch {
+	case l.spec.Kind != algo.Quota:
+		return l.lacks("only a quota has an overage")
+	case n < 0 || n > MaxCount-l.spec.N:
+		return invalid("the overage is %d, and must be from 0 to 10^15 less the count", n)
+	}
+	l.spec.Cap = l.spec.N + n
 	return l
 }
 

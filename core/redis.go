@@ -12,42 +12,57 @@ import (
 // decideOnRedis decides ops, by their failure policies where Redis does not, and leaves Redis charged
 // for what was admitted and no more. It returns each op's reason for falling back, or nil if none did.
 func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op) (causes []error, err error) {
-	var start time.Duration
-	if len(ops) > 1 {
-		start = time.Since(epoch)
-	}
+	l.calls.Add(1)
+	defer l.calls.Add(-1)
+	start := time.Since(epoch)
 	unanswered, err := l.redis.Do(ctx, mode, ops)
-	var asked []algo.Op // as they were before the policy gave them a share
+	held := l.holdSlots(ops)
 	if err == nil && firstErr(ops) != nil {
-		causes = make([]error, len(ops))
-		asked = append(make([]algo.Op, 0, 4), ops...)
-		l.fallBack(ctx, mode, checks, ops, causes)
+		causes = l.fallBack(ctx, mode, checks, ops)
 	}
 	admitted := err == nil && allFit(ops)
 
 	var back []algo.Op
 	for i := range ops {
 		op := &ops[i]
-		if causes != nil && causes[i] != nil {
+		doubt := doubtOf(unanswered, i)
+		if doubt != nil || (causes != nil && causes[i] != nil) {
 			if mode == algo.Take {
-				l.afterFallback(&asked[i], admitted && op.Fits, doubtOf(unanswered, i))
+				l.afterFallback(op, admitted && op.Fits, doubt)
 			}
 			continue
 		}
-		if op.Charged && !admitted { // another shard refused or failed
+		if op.Charged && (!admitted || !op.Fits) {
 			back = append(back, new(op.Clone()).Refund())
+			if held&(1<<i) != 0 {
+				l.local.Do(algo.Settle, []algo.Op{op.Refund()})
+			}
 			op.Uncharge()
 		}
-		if err == nil {
-			l.remember(op)
-		} else if doubt := doubtOf(unanswered, i); doubt != nil {
-			l.afterFallback(op, false, doubt)
+		if err == nil && op.Kind != algo.InFlight {
+			l.local.Remember(op, start < time.Duration(l.overloadedUntil.Load()))
 		}
 	}
 	if len(back) > 0 {
 		awaitFor(l.giveBack(back), l.timeout-(time.Since(epoch)-start))
 	}
 	return causes, err
+}
+
+// holdSlots counts in this process the slots that Redis has granted, and returns a bit for each such op.
+// An op for which this process has no room is refused after all.
+func (l *Limiter) holdSlots(ops []algo.Op) (held uint64) {
+	for i := range ops {
+		if op := &ops[i]; op.Charged && op.Kind == algo.InFlight {
+			op.Fits = l.local.Hold(op)
+			if op.Fits {
+				held |= 1 << i
+			} else {
+				op.Used += op.Cost // as Uncharge expects
+			}
+		}
+	}
+	return held
 }
 
 func allFit(ops []algo.Op) bool {
@@ -95,10 +110,10 @@ func (l *Limiter) afterFallback(op *algo.Op, admitted bool, doubt *redisstore.Un
 // giveBack sends refunds in the background, and returns a channel that is closed when they are done.
 func (l *Limiter) giveBack(refunds []algo.Op) <-chan struct{} {
 	done := make(chan struct{})
-	go func() {
+	l.background.start(func() {
 		defer close(done)
-		_ = l.settleOnRedis(context.Background(), refunds) // a failure leaves the counter under its limit
-	}()
+		_, _ = l.settleOnRedis(context.Background(), refunds) // a failure leaves the counter under its limit
+	})
 	return done
 }
 
@@ -113,25 +128,25 @@ func awaitFor(done <-chan struct{}, patience time.Duration) {
 }
 
 // settleOnRedis applies Settle ops. What Redis misses of quotas and of freed slots goes to the ledger.
-func (l *Limiter) settleOnRedis(ctx context.Context, ops []algo.Op) (failure error) {
-	asked := append(make([]algo.Op, 0, 4), ops...)
-	unanswered, err := l.redis.Do(ctx, algo.Settle, ops)
+func (l *Limiter) settleOnRedis(ctx context.Context, ops []algo.Op) (unanswered []redisstore.Unanswered, failure error) {
+	l.calls.Add(1)
+	defer l.calls.Add(-1)
+	sent := append(make([]algo.Op, 0, 4), ops...)
+	unanswered, err := l.redis.Do(ctx, algo.Settle, sent)
 	l.ledger.Follow(unanswered)
 	if err != nil {
-		return err
+		return unanswered, err
 	}
 	for i := range ops {
 		switch op := &ops[i]; {
-		case op.Err == nil && op.Cost < 0:
-			l.local.Mirror(*op, false)
-		case op.Err == nil:
+		case sent[i].Err == nil:
 		case op.Kind == algo.Quota:
-			l.ledger.Correct(&asked[i], doubtOf(unanswered, i))
+			l.ledger.Correct(op, doubtOf(unanswered, i))
 		case op.Kind == algo.InFlight && op.Cost < 0:
-			l.ledger.Free(&asked[i])
+			l.ledger.Free(op)
 		default:
-			failure = op.Err
+			failure = sent[i].Err
 		}
 	}
-	return failure
+	return unanswered, failure
 }

@@ -1,14 +1,15 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
 // renewEvery lets a lease survive two renewals that fail.
@@ -32,12 +33,22 @@ type Reservation struct {
 	renewal  *time.Timer
 }
 
-// charge is a check that a store counted.
+// charge is a check that was admitted, and who counted it.
 type charge struct {
 	check int
 	op    algo.Op
-	local bool
+	by    countedBy
 }
+
+// countedBy says who counted a charge.
+type countedBy uint8
+
+const (
+	byProcess  countedBy = iota // there is no Redis
+	byRedis                     // and this process remembers it
+	byFallback                  // this process, in Redis's place; a quota's is in the ledger too
+	byLedger                    // a quota's, under FailOpen
+)
 
 // Reserve is [Limiter.Allow] for work whose true cost is known afterwards, and
 // for [InFlight] limits. The checks' costs are estimates, which stand unless
@@ -49,25 +60,38 @@ func (l *Limiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, e
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, shared := r.slots(1); len(shared) > 0 {
+	if l.redis != nil && len(r.slots(1)) > 0 {
 		r.renewal = time.AfterFunc(renewEvery, r.renew)
 	}
 	return r, nil
 }
 
 // record keeps a check's charge. cause is why Redis did not decide it.
-func (r *Reservation) record(check int, op *algo.Op, cause error) {
-	if op.Charged {
-		r.charges = append(r.charges, charge{check, op.Clone(), r.limiter.redis == nil || cause != nil})
+func (r *Reservation) record(check int, op *algo.Op, cause error, admitted bool) {
+	var by countedBy
+	switch {
+	case !admitted || !op.Fits:
+		return
+	case r.limiter.redis == nil:
+		by = byProcess
+	case cause == nil:
+		by = byRedis
+	case op.Charged:
+		by = byFallback
+	case op.Kind == algo.Quota:
+		by = byLedger
+	default:
+		return
 	}
+	r.charges = append(r.charges, charge{check, op.Clone(), by})
 }
 
 // Settle replaces the estimates with the true costs, one for each check and in
 // their order. Here 0 is zero, and an InFlight check's cost is ignored. It works
 // once, and also after ctx has ended.
 //
-// What was overestimated is given back, unless its window has passed. An overrun
-// is charged now, even past the limit, and later calls wait for that debt.
+// What was overestimated is given back, unless its window has passed. An overrun is charged
+// even past the limit: to a [Quota] in the period of the estimate, and otherwise now.
 //
 // If Redis fails, a [Quota] is corrected once it is back. For another limit the
 // estimate stands, and Settle returns the error.
@@ -88,18 +112,43 @@ func (r *Reservation) Settle(ctx context.Context, costs ...int64) error {
 		return errSettled
 	}
 
-	var local, shared []algo.Op
+	var corrections []charge
 	for _, c := range r.charges {
-		if c.op.Cost = costs[c.check] - c.op.Cost; c.op.Cost == 0 || c.op.Kind == algo.InFlight {
-			continue
-		}
-		if c.local {
-			local = append(local, c.op)
-		} else {
-			shared = append(shared, c.op)
+		c.op.Cost = costs[c.check] - c.op.Cost
+		if c.op.Cost != 0 && c.op.Kind != algo.InFlight {
+			corrections = append(corrections, c)
 		}
 	}
-	return r.limiter.settle(context.WithoutCancel(ctx), local, shared)
+	return r.limiter.settle(context.WithoutCancel(ctx), corrections)
+}
+
+// settle corrects earlier charges, wherever each was counted.
+func (l *Limiter) settle(ctx context.Context, corrections []charge) error {
+	if len(corrections) > 0 && l.closed.Load() {
+		return ErrClosed
+	}
+	var shared []algo.Op
+	for _, c := range corrections {
+		here := []algo.Op{c.op}
+		switch c.by {
+		case byProcess:
+			l.local.Do(algo.Settle, here)
+		case byRedis:
+			shared = append(shared, c.op)
+			l.local.RememberSettle(&here[0])
+		case byFallback:
+			l.local.DoShare(algo.Settle, here)
+		case byLedger:
+		}
+		if c.op.Kind == algo.Quota && (c.by == byFallback || c.by == byLedger) {
+			l.ledger.Correct(&c.op, nil)
+		}
+	}
+	if len(shared) == 0 {
+		return nil
+	}
+	_, err := l.settleOnRedis(ctx, shared)
+	return err
 }
 
 // Release frees the reservation's slots. Calling it again does nothing.
@@ -113,53 +162,50 @@ func (r *Reservation) Release() {
 		return
 	}
 	r.released = true
+	slots := r.slots(-1)
+	if len(slots) == 0 {
+		return
+	}
+	// Here first, or Redis could grant a slot that this process still takes to be held.
+	r.limiter.local.Do(algo.Settle, slices.Clone(slots))
 	if r.renewal != nil {
 		r.renewal.Stop()
+		_, _ = r.limiter.settleOnRedis(context.Background(), slots) // the ledger has any that are not freed
 	}
-	local, shared := r.slots(-1)
-	_ = r.limiter.settle(context.Background(), local, shared) // a slot that is not freed expires
 }
 
-// renew holds the lock throughout, so that it cannot bring back a slot that was just freed.
+// renew extends the slots' leases, which also tells Redis of slots that were granted without it.
+// It holds the lock throughout, so that it cannot bring back a slot that was just freed.
 func (r *Reservation) renew() {
+	l := r.limiter
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.released || l.closed.Load() {
+		return
+	}
+	unanswered, _ := l.settleOnRedis(context.Background(), r.slots(1))
+	for _, renewal := range unanswered {
+		// Redis may yet apply it, after the slots have been freed.
+		renewal.Then(func(redisstore.Fate, algo.Outcome) { l.background.start(r.freeAgain) })
+	}
+	r.renewal.Reset(renewEvery)
+}
+
+func (r *Reservation) freeAgain() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.released {
-		return
-	}
-	_, shared := r.slots(1)
-	if err := r.limiter.settle(context.Background(), nil, shared); !errors.Is(err, ErrClosed) {
-		r.renewal.Reset(renewEvery)
+		_, _ = r.limiter.settleOnRedis(context.Background(), r.slots(-1))
 	}
 }
 
 // slots returns Settle ops that renew the reservation's slots, or with sign -1 free them.
-func (r *Reservation) slots(sign int64) (local, shared []algo.Op) {
+func (r *Reservation) slots(sign int64) (ops []algo.Op) {
 	for _, c := range r.charges {
-		switch c.op.Cost *= sign; {
-		case c.op.Kind != algo.InFlight:
-		case c.local:
-			local = append(local, c.op)
-		default:
-			shared = append(shared, c.op)
+		if c.op.Kind == algo.InFlight {
+			c.op.Cost *= sign
+			ops = append(ops, c.op)
 		}
 	}
-	return local, shared
-}
-
-// settle corrects earlier charges, in the store that took each.
-func (l *Limiter) settle(ctx context.Context, local, shared []algo.Op) error {
-	if len(local)+len(shared) > 0 && l.closed.Load() {
-		return ErrClosed
-	}
-	for i := range local {
-		if op := &local[i]; l.redis != nil && op.Kind == algo.Quota {
-			l.ledger.Correct(op, nil)
-		}
-	}
-	l.local.Do(algo.Settle, local)
-	if len(shared) == 0 {
-		return firstErr(local)
-	}
-	return cmp.Or(l.settleOnRedis(ctx, shared), firstErr(local))
+	return ops
 }

@@ -93,7 +93,7 @@ func TestFailLocalRemembersWhatWasUsedUp(t *testing.T) {
 		each("new", func(c core.Check) { assert.Equal(t, 10/instances, l.admitted(12, c), c.Limit) })
 		if instances > 1 {
 			each("large", func(c core.Check) {
-				assert.Equal(t, core.Unavailable, l.allow(costing(c, 5)).Reason, "it fits once Redis is back")
+				assert.Equal(t, 1, l.admitted(2, costing(c, 5)), "a cost above the share still passes once")
 			})
 		}
 	}

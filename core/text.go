@@ -34,7 +34,9 @@ func (l Limit) String() string {
 	default:
 		fmt.Fprintf(&b, "%d/%s%s", sp.N, periodWords(sp.Period), kindWords[sp.Kind])
 	}
-	if sp.Cap != sp.N {
+	if sp.Overage() > 0 {
+		fmt.Fprintf(&b, " overage %d", sp.Overage())
+	} else if sp.Cap != sp.N {
 		fmt.Fprintf(&b, " burst %d", sp.Cap)
 	}
 	if sp.Lockout > 0 {

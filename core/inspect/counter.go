@@ -27,7 +27,7 @@ type Counter struct {
 	// RetryAfter is the wait until one more request fits; without a Limit, until the lockout ends.
 	RetryAfter time.Duration
 	// ResetAfter is the wait until the allowance is whole. It is 0 for a token bucket without a Limit.
-	// A quota's is to the end that was stored with its last charge, rounded up to a whole minute of the clock.
+	// A quota's is to the end that was stored with its last charge.
 	ResetAfter time.Duration
 }
 

@@ -42,12 +42,13 @@ func New(client redis.UniversalClient, prefix string) (*Inspector, error) {
 	quiet := slog.New(slog.DiscardHandler)
 	prefix = redisstore.Prefix(prefix)
 	return &Inspector{client, prefix, redisstore.New(redisstore.Config{
-		Client:   client,
-		Prefix:   prefix,
-		Timeout:  timeout,
-		Logger:   func() *slog.Logger { return quiet },
-		OnHealth: func(string, error) {},
-		OnBatch:  func(int) {},
+		Client:     client,
+		Prefix:     prefix,
+		Timeout:    timeout,
+		Logger:     func() *slog.Logger { return quiet },
+		OnHealth:   func(string, error) {},
+		OnBatch:    func(int) {},
+		NoReceipts: true,
 	})}, nil
 }
 

@@ -137,7 +137,7 @@ func (f filter) admit(c *stored) bool {
 	return wanted || len(f.keys) == 0
 }
 
-// each applies Peek or Reset to each counter on its own, under the spec of the op at its index. It leaves no receipts.
+// each applies mode to each counter on its own, under the spec of the op at its index.
 func (in *Inspector) each(ctx context.Context, mode algo.Mode, counters []stored, ops []algo.Op) error {
 	// Many callers at once, so that they share round trips on every topology.
 	errs := make([]error, min(len(ops), callersAtOnce))
@@ -146,7 +146,7 @@ func (in *Inspector) each(ctx context.Context, mode algo.Mode, counters []stored
 	for n := range errs {
 		callers.Go(func() {
 			for i := int(next.Add(1)) - 1; i < len(ops) && errs[n] == nil; i = int(next.Add(1)) - 1 {
-				errs[n] = in.store.DoAt(ctx, mode, counters[i].redisKey, &ops[i])
+				_, errs[n] = in.store.DoAt(ctx, mode, counters[i].redisKey, &ops[i])
 			}
 		})
 	}

@@ -5,22 +5,16 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// anyLockout makes a Peek honour a stored lockout. Only a charge needs its length.
-const anyLockout = 1
-
-// anyCalendar lets a quota end when its counter says, rounded up to a minute. The limit's own
-// calendar would be wrong for every customer whom the service anchors at a billing date.
-var anyCalendar = algo.Calendar{Unit: algo.Minute}
-
 // unknownLimit returns a spec under which a Peek shows what is stored: all fits, and a bucket does not refill.
 func unknownLimit(c *stored) algo.Spec {
-	return algo.Spec{Kind: c.Kind, Period: c.Period, Cap: algo.MaxCount, Lockout: anyLockout, Calendar: anyCalendar}
+	return algo.Spec{Kind: c.Kind, Period: c.Period, Cap: algo.MaxCount}
 }
 
 // specOf returns the spec to Peek under. Its Kind is 0 if the limit counts nothing.
 func specOf(limit core.Limit) algo.Spec {
 	spec := algo.SpecOf(limit)
-	spec.Calendar = anyCalendar
+	// The limit's own calendar would be wrong for every customer whom the service anchors at a billing date.
+	spec.Calendar = algo.Calendar{}
 	return spec
 }
 

@@ -95,10 +95,10 @@ func harmlessCall(command, key string) (args []any) {
 func (t *trial) decide(ctx context.Context) (fix string, err error) {
 	for _, kind := range []algo.Kind{algo.Fixed, algo.Log} {
 		first, second, key := t.op(kind), t.op(kind), t.counter(kind)
-		if err = t.in.store.DoAt(ctx, algo.Take, key, first); err == nil {
-			err = t.in.store.DoAt(ctx, algo.Take, key, second)
+		if _, err = t.in.store.DoAt(ctx, algo.Take, key, first); err == nil {
+			_, err = t.in.store.DoAt(ctx, algo.Take, key, second)
 		}
-		if cleanup := t.in.store.DoAt(context.WithoutCancel(ctx), algo.Reset, key, t.op(kind)); err == nil {
+		if _, cleanup := t.in.store.DoAt(context.WithoutCancel(ctx), algo.Reset, key, t.op(kind)); err == nil {
 			err = cleanup
 		}
 		if err != nil {

@@ -11,6 +11,14 @@ func (op *Op) Remaining() int64 {
 	return max(op.Cap-op.Load(), 0)
 }
 
+// Overage is how far a Quota admits beyond its plan.
+func (sp *Spec) Overage() int64 {
+	if sp.Kind != Quota {
+		return 0
+	}
+	return sp.Cap - sp.N
+}
+
 // ReadyAt is the first instant at which a refused op fits. Its cost is at most Cap.
 func (op *Op) ReadyAt() int64 {
 	room := op.Cap - op.Cost
@@ -50,9 +58,7 @@ func (op *Op) drainedAt(level int64) int64 {
 		left, _ := mulDiv(level+1, op.Period, fading-1, fading)
 		t = end - left + 1
 	case Quota:
-		if t = op.Aux; t != op.Bounds.Until {
-			_, t = op.Calendar.Bounds(t - 1)
-		}
+		t = op.PeriodEnd()
 	case InFlight:
 		t = op.Now + slotRetry
 	}

@@ -20,7 +20,7 @@ func (u Unit) Span() int64 {
 	return [...]int64{0, 60 * Second, 3600 * Second, day, 7 * day, 31 * day, 366 * day}[u]
 }
 
-// Calendar divides time into periods.
+// Calendar divides time into periods. In the zero Calendar every instant is a boundary, so a quota ends just when its state says.
 type Calendar struct {
 	Unit     Unit
 	Anchored bool
@@ -38,6 +38,9 @@ func (c Calendar) Location() *time.Location {
 
 // Bounds returns the period that holds now: from <= now < until.
 func (c Calendar) Bounds(now int64) (from, until int64) {
+	if c.Unit == 0 {
+		return now, now + 1
+	}
 	t := time.UnixMicro(now).In(c.Location())
 	if c.Unit <= Hour {
 		return c.clockBounds(t)
@@ -62,6 +65,15 @@ func (c Calendar) Bounds(now int64) (from, until int64) {
 		from, until = until, c.boundary(anchor, n+2)
 	}
 	return from, until
+}
+
+// Nearest returns the boundary that is nearest to t, or of two the later.
+func (c Calendar) Nearest(t int64) int64 {
+	from, until := c.Bounds(t)
+	if t-from < until-t {
+		return from
+	}
+	return until
 }
 
 // clockBounds serves minutes and hours, which daylight saving does not stretch.

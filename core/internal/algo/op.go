@@ -1,7 +1,7 @@
 // Package algo is the arithmetic of every limit, free of storage and clocks.
 //
 // Times are microseconds since the Unix epoch and all arithmetic is on
-// integers, so the Lua twin of Advance, Charge and Settle can match it exactly.
+// integers, so the Lua twin of each step can match it exactly.
 package algo
 
 import (
@@ -33,10 +33,10 @@ const (
 	LogSamples = 128
 )
 
-// Errors that both stores report.
+// Errors that package core passes on.
 var (
 	ErrClosed     = errors.New("headgate: the limiter is closed")
-	ErrOverloaded = errors.New("headgate: more callers than the store can serve")
+	ErrOverloaded = errors.New("headgate: more callers than Redis can serve in time")
 )
 
 // Kind is an algorithm. Lua knows these numbers.
@@ -64,6 +64,9 @@ const (
 	Peek        // as Take, but charges nothing
 	Settle      // adds Cost unconditionally, or gives -Cost back
 	Reset
+	Adjust // adds Cost now, or takes -Cost off the load, whenever that was charged
+	Block  // refuses for Cost microseconds
+	Usage  // reads a Quota's present and previous period
 )
 
 // Spec is a valid limit.
@@ -71,7 +74,7 @@ type Spec struct {
 	Kind     Kind
 	Shadow   bool
 	N        int64 // units per Period
-	Cap      int64 // units at once: a bucket's burst, else N
+	Cap      int64 // units at once: a bucket's burst, N and a quota's overage, or else N
 	Period   int64 // for a Quota, the longest that its period can be
 	Lockout  int64
 	Calendar Calendar
@@ -87,14 +90,15 @@ var SpecOf func(limit fmt.Stringer) Spec
 //	Fixed    when the window opened in this window
 //	Sliding  when the window opened in this window   used in the window before
 //	Quota    its first charge      in this period    when the period ends
-//	Log      the newest entry      in the window     on refusal, the entry that must leave
+//	Log      the newest entry      in the window     if too full, the entry that must leave;
+//	                                                 else, from Redis, its running total
 //	InFlight when it was last idle slots held
 type State struct {
 	At    int64 // the time that it is as of
 	Start int64
 	Used  int64
 	Aux   int64
-	Lock  int64 // refused until then
+	Lock  int64 // refused until then, for a lockout or a block
 }
 
 // Op is one counter's part in a call.
@@ -110,11 +114,13 @@ type Op struct {
 // of the Take that it corrects.
 type Outcome struct {
 	State
-	Now     int64  // the store's clock
-	Bounds  Bounds // a Quota's period at Now; a store may fill in the last one that it saw
-	Fits    bool   // this counter had room
-	Charged bool
-	Err     error // the store failed, and the rest is void
+	Now      int64  // the store's clock
+	Bounds   Bounds // a Quota's period at Now; a store may fill in the last one that it saw
+	Fits     bool   // this counter had room
+	Charged  bool
+	Changed  int64     // by how much an Adjust changed the load
+	Previous PeriodUse // for Usage: the latest period that has ended
+	Err      error     // the store failed, and the rest is void
 }
 
 // Bounds is a calendar period: From <= t < Until.

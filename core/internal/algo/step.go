@@ -13,7 +13,7 @@ func (op *Op) Advance() {
 	if s.At > op.Now {
 		op.Rewind()
 	}
-	if op.Lockout == 0 || s.Lock <= op.Now {
+	if s.Lock <= op.Now {
 		s.Lock = 0
 	}
 	t := max(op.Now, s.At)
@@ -31,16 +31,7 @@ func (op *Op) Advance() {
 			s.Start, s.Used, s.Aux = s.Start+op.Period, 0, s.Used
 		}
 	case Quota:
-		// Usage counts in every period that overlaps its own, so that a new zone
-		// or anchor never brings the next allowance forward.
-		b := &op.Bounds
-		if op.Now < b.From || op.Now >= b.Until {
-			b.From, b.Until = op.Calendar.Bounds(op.Now)
-		}
-		if s.Used == 0 || s.Aux <= b.From {
-			s.Used, s.Aux = 0, b.Until
-		}
-		s.Aux = max(s.Aux, b.Until)
+		op.advanceQuota()
 	case Log, InFlight:
 	}
 	if s.Used == 0 && (op.Kind != Sliding || s.Aux == 0) {
@@ -107,21 +98,40 @@ func (op *Op) Charge(cost int64) {
 	}
 }
 
-// Settle applies op.Cost to the stored state at now, and reports whether the
-// result must be stored. On entry op.State is the state that the first charge left.
-func (op *Op) Settle(stored State, now int64) bool {
-	charge := op.State
-	op.State, op.Now = stored, now
-	steppedBack := op.Rewind() > 0 || charge.At-now > ClockJitter
-	op.Advance()
-	if op.Cost > 0 {
-		op.Charge(op.Cost)
-		return true
+// Credit takes up to amount off the load of an advanced State, and returns how much that was.
+func (op *Op) Credit(amount int64) int64 {
+	load := op.Load()
+	amount = min(amount, load)
+	if op.Kind == Sliding && amount > op.Used {
+		// The rest comes off the window before, of which only a part still counts.
+		left := op.Period - (op.At - op.Start)
+		op.Aux, _ = mulDiv(load-amount, op.Period, left-1, left)
 	}
+	op.Used = max(op.Used-amount, 0)
+	if op.Kind == Bucket && op.Used == 0 {
+		op.Aux = 0
+	}
+	return amount
+}
+
+// LiftLockout ends the lockout of a counter that has room again. A block, which ends at blockEnd, stays.
+func (op *Op) LiftLockout(blockEnd int64) {
+	// Under a limit that has no lockout, the lock can only be a block.
+	if op.Lockout > 0 && op.Load() < op.Cap {
+		op.Lock = min(op.Lock, blockEnd)
+	}
+}
+
+// GiveBack applies a refund of -op.Cost to the stored state at op.Now, and reports whether the
+// result must be stored. charge is the state that the first charge left.
+func (op *Op) GiveBack(stored, charge State) bool {
+	op.State = stored
+	steppedBack := op.Rewind() > 0 || charge.At-op.Now > ClockJitter
 	if steppedBack && op.Kind != Quota && op.Kind != InFlight {
 		return false // nothing tells which window the charge was in
 	}
-	if op.Lock != 0 {
+	op.Advance()
+	if op.Lock != 0 && op.Lockout > 0 && op.Kind != Quota {
 		// Judge as of when the lockout began: a refunded request must not have caused it.
 		op.State = stored
 	}
@@ -142,9 +152,6 @@ func (op *Op) Settle(stored State, now int64) bool {
 	}
 	back = min(back, *from)
 	*from -= back
-	if op.Load() < op.Cap {
-		s.Lock = 0
-	}
 	return back > 0
 }
 

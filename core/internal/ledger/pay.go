@@ -28,17 +28,18 @@ func (g *Ledger) scheduleLocked(after time.Duration) {
 }
 
 func (g *Ledger) payAndRepeat() {
-	stillInDoubt := g.payAll(context.Background())
+	stillInDoubt := g.payAll()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.timer = nil
+	maps.DeleteFunc(g.rules, func(_ uint64, r *rule) bool { return r.bytes == 0 })
 	if stillInDoubt || g.again || len(g.accounts) > 0 {
 		g.scheduleLocked(pause + time.Duration(len(g.accounts))*pausePerAccount)
 	}
 }
 
 // payAll is one round: it asks about the ops in doubt, and then pays each account that has none.
-func (g *Ledger) payAll(ctx context.Context) (stillInDoubt bool) {
+func (g *Ledger) payAll() (stillInDoubt bool) {
 	g.paying.Lock()
 	defer g.paying.Unlock()
 	g.mu.Lock()
@@ -46,14 +47,12 @@ func (g *Ledger) payAll(ctx context.Context) (stillInDoubt bool) {
 	ids := slices.Collect(maps.Keys(g.accounts))
 	g.mu.Unlock()
 
-	stillInDoubt = g.redis.Recover(ctx)
+	stillInDoubt = g.redis.Recover()
 	var paying sync.WaitGroup
 	for part := range slices.Chunk(ids, len(ids)/payers+1) {
 		paying.Go(func() {
 			for _, id := range part {
-				if ctx.Err() == nil {
-					g.pay(id)
-				}
+				g.pay(id)
 			}
 		})
 	}
@@ -61,41 +60,59 @@ func (g *Ledger) payAll(ctx context.Context) (stillInDoubt bool) {
 	return stillInDoubt
 }
 
-// pay sends one account to Redis. If that fails, the amount is recorded again.
+// pay sends one account to Redis. The account stays open and in doubt meanwhile, so it keeps its room.
 func (g *Ledger) pay(id accountID) {
-	a, ok := g.withdraw(id)
-	if !ok || a.amount == 0 {
+	a, op := g.withdraw(id)
+	if a == nil {
 		return
 	}
-	ops := []algo.Op{{Name: id.counter.Name, Key: id.counter.Key, Spec: a.spec, Cost: a.amount, Lease: id.lease}}
-	op := &ops[0]
-	if g.redis.Now(op) >= id.ends {
-		return
-	}
-	op.At = id.ends - 1 // a refund is of a charge in this period
-	unanswered, err := g.redis.Do(context.Background(), algo.Settle, ops)
-	switch {
-	case err == nil && op.Err == nil:
-	case len(unanswered) > 0 && op.Kind == algo.Quota:
-		g.record(id, op, a.amount, &unanswered[0])
-	default:
-		g.record(id, op, a.amount, nil)
+	unanswered, err := g.redis.DoAt(context.Background(), algo.Settle, id.key, &op)
+	if err == nil {
+		g.resolve(a, 0)
+		if op.Kind == algo.Quota {
+			g.local.RememberPayment(a.local, &op)
+		}
+		g.closeIfEmpty(id)
+	} else if len(unanswered) > 0 && op.Kind == algo.Quota {
+		g.mu.Lock()
+		a.add(op.Cost)
+		g.mu.Unlock()
+		g.cancelIfApplied(a, op.Cost, &unanswered[0])
+	} else {
+		g.resolve(a, op.Cost)
 	}
 }
 
-// withdraw removes an account and returns it, unless it is gone or in doubt.
-func (g *Ledger) withdraw(id accountID) (a account, ok bool) {
+// withdraw empties an account into a Settle op. It returns nil if there is nothing to pay now.
+func (g *Ledger) withdraw(id accountID) (*account, algo.Op) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	found := g.accounts[id]
-	if found == nil || found.doubts > 0 {
-		return a, false
+	a := g.accounts[id]
+	if a == nil || a.doubts > 0 {
+		return nil, algo.Op{}
 	}
-	g.removeLocked(id)
-	return *found, true
+	if a.amount == 0 || g.redis.Now() >= id.ends+a.spec.KeepFor() {
+		g.removeLocked(id)
+		return nil, algo.Op{}
+	}
+	op := algo.Op{Spec: a.spec, Cost: a.amount, Lease: id.lease}
+	// Redis finds the period as it would that of a charge made at its very end.
+	op.At, op.Aux = id.ends-1, id.ends
+	a.amount = 0
+	a.doubts++
+	return a, op
 }
 
-// Close makes a last try, and returns how many quotas' usage is lost.
+func (g *Ledger) closeIfEmpty(id accountID) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if a := g.accounts[id]; a != nil && a.amount == 0 && a.doubts == 0 {
+		g.removeLocked(id)
+	}
+}
+
+// Close pays what it can, for as long as Redis takes payments, and returns how many quotas' usage is lost.
+// It gives a Redis that is failing up to patience to come back.
 func (g *Ledger) Close(patience time.Duration) (lost int) {
 	g.mu.Lock()
 	g.closed = true
@@ -103,16 +120,32 @@ func (g *Ledger) Close(patience time.Duration) (lost int) {
 		g.timer.Stop()
 	}
 	g.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	g.payAll(ctx)
+
+	for giveUpAt := time.Now().Add(patience); ; {
+		before := g.count()
+		stillInDoubt := g.payAll()
+		left := g.count()
+		if left < before {
+			giveUpAt = time.Now().Add(patience)
+		}
+		if (left == 0 && !stillInDoubt) || time.Now().After(giveUpAt) {
+			break
+		}
+		time.Sleep(pause / 10)
+	}
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for id := range g.accounts {
-		if id.counter.Kind == algo.Quota {
+	for _, a := range g.accounts {
+		if a.spec.Kind == algo.Quota && (a.amount != 0 || a.doubts > 0) {
 			lost++
 		}
 	}
 	return lost
+}
+
+func (g *Ledger) count() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.accounts)
 }

@@ -11,37 +11,92 @@ import (
 type log struct {
 	hits  []hit
 	total uint64
+	held  int   // how many hits its array has room for, those that were trimmed off its front included
+	bytes int64 // as last accounted for
 }
+
+const (
+	// logBytes and hitBytes are about what a log takes besides its counter.
+	logBytes = 100
+	hitBytes = 16
+	// shortLog is the length at which a log is evicted rather than halved.
+	shortLog = 16
+	// spreadHits stand for the entries of a log in Redis.
+	spreadHits = 8
+)
 
 type hit struct {
 	at     int64
 	before uint64
 }
 
-// logOf returns e's entries. Most keys are seen once, so a log of one instant is
-// kept in e's state alone; then the result is built in scratch.
-func (sh *shard) logOf(e *entry, scratch *[1]hit) log {
+// logOf returns e's entries. If it has no log of its own, its usage is spread evenly from its state's
+// Start to At, which are one instant unless it is Redis's. Then the result is built in scratch.
+func (sh *shard) logOf(e *entry, scratch *[spreadHits]hit) log {
 	if l := sh.logs[e.id]; l != nil {
 		return *l
 	}
-	if e.state.Used == 0 {
-		return log{}
+	used, span := e.state.Used, e.state.At-e.state.Start
+	n := min(used, span+1, spreadHits)
+	for i := range n {
+		scratch[i] = hit{at: e.state.At - span*(n-1-i)/n, before: uint64(used * i / n)}
 	}
-	scratch[0].at = e.state.At
-	return log{scratch[:], uint64(e.state.Used)}
+	return log{hits: scratch[:n], total: uint64(used)}
 }
 
 // ownLog is logOf for changing the entries.
-func (sh *shard) ownLog(e *entry) *log {
-	l := sh.logs[e.id]
-	if l == nil {
-		if sh.logs == nil {
-			sh.logs = map[id]*log{}
-		}
-		l = new(sh.logOf(e, new([1]hit)))
-		sh.logs[e.id] = l
+func (s *Store) ownLog(e *entry) *log {
+	sh := s.shardOf(e.id)
+	if l := sh.logs[e.id]; l != nil {
+		return l
 	}
+	var scratch [spreadHits]hit
+	spread := sh.logOf(e, &scratch)
+	l := &log{total: spread.total}
+	l.move(spread.hits, 1)
+	if sh.logs == nil {
+		sh.logs = map[ID]*log{}
+	}
+	sh.logs[e.id] = l
+	s.accountLog(e, l)
 	return l
+}
+
+func (s *Store) accountLog(e *entry, l *log) {
+	if bytes := int64(logBytes + hitBytes*l.held); bytes != l.bytes {
+		s.account(e, bytes-l.bytes)
+		l.bytes = bytes
+	}
+}
+
+func (s *Store) dropLog(e *entry) {
+	sh := s.shardOf(e.id)
+	if l := sh.logs[e.id]; l != nil {
+		s.account(e, -l.bytes)
+		delete(sh.logs, e.id)
+	}
+}
+
+// move puts hits in a new array, with room for spare more.
+func (l *log) move(hits []hit, spare int) {
+	l.held = len(hits) + spare
+	l.hits = append(make([]hit, 0, l.held), hits...)
+}
+
+// halve merges each two entries into the later one. The log then frees room a little late, but never early.
+func (l *log) halve() {
+	merged := l.hits[:0]
+	for i := 0; i < len(l.hits); i += 2 {
+		merged = append(merged, hit{at: l.hits[min(i+1, len(l.hits)-1)].at, before: l.hits[i].before})
+	}
+	l.move(merged, 1)
+}
+
+func (l *log) newest() int64 {
+	if len(l.hits) == 0 {
+		return 0
+	}
+	return l.hits[len(l.hits)-1].at
 }
 
 // from is the index of the first entry at t or later.
@@ -81,16 +136,25 @@ func (l *log) rewind(step int64) {
 }
 
 func (l *log) add(at, cost, period int64) {
-	stale := l.from(at - period + 1)
-	if stale == len(l.hits) {
+	if stale := l.from(at - period + 1); stale == len(l.hits) {
 		l.hits = l.hits[:0]
 	} else {
 		l.hits = l.hits[stale:]
 	}
-	if n := len(l.hits); n == 0 || l.hits[n-1].at < at {
+	if cost > 0 && l.newest() < at {
+		if len(l.hits) == cap(l.hits) {
+			l.move(l.hits, len(l.hits)/2+1)
+		}
 		l.hits = append(l.hits, hit{at, l.total})
 	}
 	l.total += uint64(cost)
+}
+
+// credit takes amount off the newest entries.
+func (l *log) credit(amount int64) {
+	kept := sort.Search(len(l.hits), func(i int) bool { return l.sum(i) <= amount })
+	l.hits = l.hits[:kept]
+	l.total -= uint64(amount)
 }
 
 // refund takes -op.Cost off the entry made at t, if that still counts. op holds the stored state.
@@ -99,8 +163,9 @@ func (l *log) refund(op *algo.Op, t int64) bool {
 	if op.Rewind() > 0 {
 		return false
 	}
-	if op.Advance(); op.Lock != 0 {
-		op.At = at // as in algo.Op.Settle
+	op.Advance()
+	if op.Lock != 0 && op.Lockout > 0 {
+		op.At = at // as in algo.Op.GiveBack
 	}
 	i := l.from(t)
 	if t <= op.At-op.Period || i == len(l.hits) || l.hits[i].at != t {
@@ -115,13 +180,6 @@ func (l *log) refund(op *algo.Op, t int64) bool {
 	if back == cost {
 		l.hits = append(l.hits[:i], l.hits[i+1:]...)
 	}
-	if l.measure(op, 0); op.Used < op.Cap {
-		op.Lock = 0
-	}
-	// A log's clock is its newest entry.
-	op.At = 0
-	if n := len(l.hits); n > 0 {
-		op.At = l.hits[n-1].at
-	}
+	l.measure(op, 0)
 	return true
 }

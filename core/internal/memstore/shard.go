@@ -14,24 +14,31 @@ type shard struct {
 	mu      sync.Mutex
 	heads   []int32 // 1 + index of each chain's first entry
 	entries []entry
-	logs    map[id]*log
+	logs    map[ID]*log
 	hand    int // where sweeping and eviction look next
 	periods algo.PeriodCache
 	_       [16]byte // to fill two cache lines
 }
 
 type entry struct {
-	id      id
+	id      ID
 	state   algo.State
 	next    int32
-	expires uint32  // in ticks
-	held    uint32  // exhausted until then, and so never evicted
-	fill    float32 // the share of its allowance that is used; negative in a mirror
+	expires uint32 // in ticks
+	// own and all are the recent costs of this process and of all, as far as Redis's answers tell.
+	own, all float32
+	// roundedUp is by how much weighing has overcharged, in parts of unit.
+	roundedUp uint16
+	rule      uint16
+	worth     uint8
+	answers   uint8 // from Redis, up to trustedAnswers
+	// countedHere is set if the counter was charged in Redis's place, and Redis has not spoken since.
+	countedHere bool
 }
 
-func (sh *shard) head(k id) *int32 { return &sh.heads[k.hi>>8&uint64(len(sh.heads)-1)] }
+func (sh *shard) head(k ID) *int32 { return &sh.heads[k.hi>>8&uint64(len(sh.heads)-1)] }
 
-func (sh *shard) find(k id) *entry {
+func (sh *shard) find(k ID) *entry {
 	if len(sh.heads) == 0 {
 		return nil
 	}
@@ -46,7 +53,7 @@ func (sh *shard) find(k id) *entry {
 }
 
 // link returns the pointer to k's entry, or the zero that ends its chain.
-func (sh *shard) link(k id) *int32 {
+func (sh *shard) link(k ID) *int32 {
 	p := sh.head(k)
 	for *p != 0 && sh.entries[*p-1].id != k {
 		p = &sh.entries[*p-1].next
@@ -54,7 +61,7 @@ func (sh *shard) link(k id) *int32 {
 	return p
 }
 
-func (sh *shard) add(k id) {
+func (sh *shard) add(k ID) *entry {
 	n := len(sh.entries)
 	if n == cap(sh.entries) {
 		// append would double it, and break the bound on bytes a key.
@@ -70,12 +77,11 @@ func (sh *shard) add(k id) {
 	p := sh.head(k)
 	sh.entries = append(sh.entries, entry{id: k, next: *p})
 	*p = int32(n + 1)
+	return &sh.entries[n]
 }
 
-func (sh *shard) remove(k id) bool {
-	if sh.find(k) == nil {
-		return false
-	}
+// remove takes out an entry that exists.
+func (sh *shard) remove(k ID) {
 	p := sh.link(k)
 	at, last := *p, len(sh.entries)
 	*p = sh.entries[at-1].next
@@ -84,6 +90,4 @@ func (sh *shard) remove(k id) bool {
 		sh.entries[at-1] = sh.entries[last-1]
 	}
 	sh.entries = sh.entries[:last-1]
-	delete(sh.logs, k)
-	return true
 }

@@ -1,12 +1,15 @@
-// Package memstore counts in this process.
+// Package memstore counts in this process: by itself, or in place of Redis (share.go).
 //
-// It keeps a keyed 128-bit hash in place of each key, so a counter takes about
-// 100 bytes however long its key is; a Log adds 16 bytes an entry. It has no
-// goroutine: new counters sweep out expired ones.
+// It keeps a keyed 128-bit hash in place of each key, so a counter takes about 100 bytes however
+// long its key is; a Log adds 16 bytes an entry. It has no goroutine: new counters sweep out expired ones.
+//
+// Each shard has a lock, and a call takes those that it needs in order. A method whose name ends in
+// Locked needs the lock of its counter's shard. Adding or removing an entry moves the shard's others.
 package memstore
 
 import (
 	"hash/maphash"
+	"math"
 	"math/bits"
 	"sync/atomic"
 	"time"
@@ -16,32 +19,40 @@ import (
 
 const shardCount = 64 // one bit each in a lock set
 
-// Store is the in-process store.
+// Store is the in-process store. Its exported fields may be set before first use.
 type Store struct {
-	shards  [shardCount]shard
-	mask    uint64
-	seeds   [2]maphash.Seed
-	maxKeys int64
-	keys    atomic.Int64
+	// Clock replaces the system's.
+	Clock func() int64
+	// OnCrowded hears, once for each rule, that counters in use had to make way.
+	OnCrowded func(rule string)
+	// Instances is how many processes share a caller of whom nothing is known.
+	Instances int
 
-	// Clock, if set before first use, replaces the system's.
-	Clock  func() int64
+	shards [shardCount]shard
+	mask   uint64
+	seeds  [2]maphash.Seed
+	budget int64 // bytes
+	bytes  atomic.Int64
+	rules  rules
+
 	base   time.Time
 	offset atomic.Int64 // wall clock minus time since base
 	synced atomic.Int64
 }
 
-// New returns a store that holds at most maxKeys counters.
+// New returns a store that takes the memory of at most maxKeys counters.
 func New(maxKeys int) *Store {
 	s := &Store{
-		seeds:   [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		maxKeys: int64(maxKeys),
-		base:    time.Now(),
+		OnCrowded: func(string) {},
+		seeds:     [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		budget:    min(int64(maxKeys), math.MaxInt64/entryBytes) * entryBytes,
+		base:      time.Now(),
 	}
 	// Eviction looks at one shard, so each must hold enough to choose from.
-	if maxKeys >= shardCount*evictionSample {
+	if maxKeys >= shardCount*scanStep {
 		s.mask = shardCount - 1
 	}
+	s.rules.table.Store(&ruleTable{numbers: map[uint64]uint16{}})
 	s.offset.Store(s.base.UnixMicro())
 	return s
 }
@@ -64,180 +75,167 @@ func (s *Store) now() int64 {
 	return since + s.offset.Load()
 }
 
-type id struct{ hi, lo uint64 }
+// ID stands for a counter's name, key, kind and period.
+type ID struct{ hi, lo uint64 }
 
-func (s *Store) identify(op *algo.Op) id {
+// Identify returns the ID of op's counter.
+func (s *Store) Identify(op *algo.Op) ID {
 	scope := maphash.String(s.seeds[0], op.Name) + uint64(op.Period)<<3 + uint64(op.Kind)
 	// The first half is mixed so that one key's counters spread over the table.
-	return id{
+	return ID{
 		hi: maphash.String(s.seeds[0], op.Key) + bits.RotateLeft64(scope*0x9e3779b97f4a7c15, 32),
 		lo: maphash.String(s.seeds[1], op.Key) + scope,
 	}
 }
 
-func (s *Store) shardOf(k id) *shard { return &s.shards[k.hi&s.mask] }
+// previous and block name the entries beside a counter, which are in its shard.
+func (k ID) previous() ID { return ID{k.hi, k.lo ^ 1<<63} }
+func (k ID) block() ID    { return ID{k.hi, k.lo ^ 1<<62} }
 
-// Do applies mode to ops as one atomic step and fills in their outcomes.
-// A Take that needs a new counter in a full store fails with algo.ErrOverloaded.
-func (s *Store) Do(mode algo.Mode, ops []algo.Op) {
-	var few [4]id
+func (s *Store) shardOf(k ID) *shard { return &s.shards[k.hi&s.mask] }
+
+// Do applies mode to ops as one atomic step, and fills in their outcomes.
+func (s *Store) Do(mode algo.Mode, ops []algo.Op) { s.do(mode, ops, false) }
+
+// do is Do. With shared, it counts for all the processes of which this is one.
+func (s *Store) do(mode algo.Mode, ops []algo.Op, shared bool) {
+	var few [4]ID
 	ids, locks := few[:0], uint64(0)
 	for i := range ops {
-		k := s.identify(&ops[i])
-		ids, locks = append(ids, k), locks|1<<(k.hi&s.mask)
+		k := s.Identify(&ops[i])
+		ids = append(ids, k)
+		locks |= 1 << (k.hi & s.mask)
 	}
 	now := s.now()
 	for l := locks; l != 0; l &= l - 1 {
 		s.shards[bits.TrailingZeros64(l)].mu.Lock()
 	}
-	switch mode {
-	case algo.Take, algo.Peek:
-		s.take(ops, ids, now, mode == algo.Take)
-	case algo.Settle:
+	if mode == algo.Take || mode == algo.Peek {
+		s.takeLocked(ops, ids, now, mode == algo.Take, shared)
+	} else {
 		for i, k := range ids {
-			s.settle(&ops[i], k, now)
-		}
-	case algo.Reset:
-		for _, k := range ids {
-			s.forget(k)
+			s.changeLocked(mode, &ops[i], k, now, shared)
 		}
 	}
 	for l := locks; l != 0; l &= l - 1 {
 		s.shards[bits.TrailingZeros64(l)].mu.Unlock()
 	}
+	s.shrink(now)
 }
 
 // TakeOne is Do for the commonest call, without the bookkeeping of several counters.
 func (s *Store) TakeOne(ops *[1]algo.Op) {
 	op := &ops[0]
 	now := s.now() // first, since it waits for all earlier instructions
-	k := s.identify(op)
+	k := s.Identify(op)
 	sh := s.shardOf(k)
 	sh.mu.Lock()
-	if e := s.read(op, k, now, true); e == nil {
-		s.take(ops[:], []id{k}, now, true)
-	} else if algo.Decide(ops[:], true); op.Charged {
-		s.write(op, e)
+	e := s.readLocked(op, k, now, true)
+	algo.Decide(ops[:], true)
+	if op.Charged {
+		s.writeLocked(op, k, e, op.Cost)
 	}
 	sh.mu.Unlock()
+	if s.bytes.Load() > s.budget {
+		s.shrink(now)
+	}
 }
 
-func (s *Store) take(ops []algo.Op, ids []id, now int64, charge bool) {
-	var few [4]*entry
-	entries, missing := few[:0], false
+func (s *Store) takeLocked(ops []algo.Op, ids []ID, now int64, charge, shared bool) {
 	for i, k := range ids {
-		e := s.read(&ops[i], k, now, charge)
-		entries, missing = append(entries, e), missing || e == nil
-	}
-	if !algo.Decide(ops, charge) || !charge {
-		return
-	}
-	if missing && !s.create(ops, ids, entries, now) {
-		return
-	}
-	for i, e := range entries {
-		if ops[i].Charged {
-			s.write(&ops[i], e)
+		e := s.readLocked(&ops[i], k, now, charge)
+		if shared && ops[i].Kind == algo.InFlight {
+			ops[i].Cap = s.shareOfSlots(e, &ops[i])
 		}
 	}
+	algo.Decide(ops, charge)
+	for i, k := range ids {
+		op := &ops[i]
+		if !op.Charged {
+			continue
+		}
+		e := s.shardOf(k).find(k)
+		amount := op.Cost
+		if shared && op.Kind != algo.InFlight {
+			e = s.entryLocked(op, k, e)
+			amount = s.chargeShare(op, e)
+		}
+		s.writeLocked(op, k, e, amount)
+	}
 }
 
-// read sets op's state to that of its counter at now, and returns the counter if it exists.
-// With mayWrite, it stores a counter that it moved because the clock had stepped back.
-func (s *Store) read(op *algo.Op, k id, now int64, mayWrite bool) *entry {
+// readLocked sets op's state to that of its counter at now, and returns the counter if it exists.
+// With mayWrite, it stores what cannot wait for a charge: a step back of the clock, or a quota's later end.
+func (s *Store) readLocked(op *algo.Op, k ID, now int64, mayWrite bool) *entry {
 	sh := s.shardOf(k)
 	e := sh.find(k)
 	op.Now, op.Err = now, nil
-	if e == nil {
-		op.State = algo.State{}
-	} else {
-		op.State = e.state
-	}
 	if op.Kind == algo.Quota {
 		op.Bounds = sh.periods.Bounds(op.Calendar, now)
 	}
+	if e == nil {
+		op.State = algo.State{}
+		op.Advance()
+		return nil
+	}
+	op.State = e.state
 	var step int64
 	if op.At > now {
 		step = op.Rewind()
 	}
+	carriedOn := op.Kind == algo.Quota && op.Aux < op.Bounds.Until && !op.HasEnded(&op.State)
 	op.Advance()
-	if op.Kind == algo.Log && e != nil {
-		var scratch [1]hit
+	if op.Kind == algo.Log {
+		var scratch [spreadHits]hit
 		l := sh.logOf(e, &scratch)
 		l.measure(op, step)
 	}
-	if step > 0 && mayWrite {
-		if l := sh.logs[k]; l != nil {
-			l.rewind(step)
+	if mayWrite && (step > 0 || carriedOn) {
+		if op.Kind == algo.Log {
+			s.ownLog(e).rewind(step)
 		}
 		e.set(op)
 	}
 	return e
 }
 
-// create finds or makes the counter of every charged op, or fails the call.
-func (s *Store) create(ops []algo.Op, ids []id, entries []*entry, now int64) bool {
-	for i, k := range ids {
-		op := &ops[i]
-		if !op.Charged || entries[i] != nil || s.insert(k, ids, now) {
-			continue
-		}
-		op.Outcome = algo.Outcome{Err: algo.ErrOverloaded}
-		if !op.Shadow {
-			for j := range ops {
-				ops[j].Outcome = op.Outcome
-			}
-			return false
-		}
+// writeLocked stores op's advanced state, in which amount has been charged. e is its counter, if that exists.
+func (s *Store) writeLocked(op *algo.Op, k ID, e *entry, amount int64) {
+	if op.Kind == algo.Quota && e != nil && e.state.Used > 0 && op.HasEnded(&e.state) {
+		s.keepPreviousLocked(op, k, e.state)
+		e = s.shardOf(k).find(k)
 	}
-	for i, k := range ids { // inserting moves entries
-		entries[i] = s.shardOf(k).find(k)
-	}
-	return true
-}
-
-// write stores the state of an op that was charged op.Cost.
-func (s *Store) write(op *algo.Op, e *entry) {
-	if op.Kind == algo.Log {
-		if sh := s.shardOf(e.id); sh.logs[e.id] != nil || (op.Used > op.Cost && op.At > e.state.At) {
-			sh.ownLog(e).add(op.At, op.Cost, op.Period)
-		}
+	e = s.entryLocked(op, k, e)
+	// Most keys are seen once, so a log of one instant is kept in its entry alone.
+	if op.Kind == algo.Log && (s.shardOf(k).logs[k] != nil || (op.Used > amount && op.At > e.state.Start)) {
+		l := s.ownLog(e)
+		l.add(op.At, amount, op.Period)
+		s.accountLog(e, l)
 	}
 	e.set(op)
 }
 
-func (s *Store) settle(op *algo.Op, k id, now int64) {
-	sh, before := s.shardOf(k), op.State
-	e := sh.find(k)
-	op.Err = nil
-	switch {
-	case op.Cost > 0:
-		if e == nil && !s.insert(k, nil, now) {
-			op.Err = algo.ErrOverloaded
-			return
-		}
-		e = s.read(op, k, now, true)
-		used := op.Used
-		op.Charge(op.Cost)
-		if op.Cost = op.Used - used; op.Cost > 0 { // debt is capped
-			s.write(op, e)
-		}
-	case e == nil:
-	case op.Kind == algo.Log:
-		op.State, op.Now = e.state, now
-		if sh.ownLog(e).refund(op, before.At) {
-			e.set(op)
-		}
-	case op.Settle(e.state, now):
-		e.set(op)
+// entryLocked returns e, or if that is nil the entry under k, which it adds to op's rule if need be.
+func (s *Store) entryLocked(op *algo.Op, k ID, e *entry) *entry {
+	if e != nil {
+		return e
 	}
+	sh := s.shardOf(k)
+	if e = sh.find(k); e != nil {
+		return e
+	}
+	s.sweepLocked(sh, op.Now)
+	e = sh.add(k)
+	e.rule = s.rules.number(maphash.String(s.seeds[0], op.Name), op.Name)
+	s.account(e, entryBytes)
+	return e
 }
 
-func (s *Store) forget(k id) {
-	if s.shardOf(k).remove(k) {
-		s.keys.Add(-1)
+func (s *Store) forgetLocked(k ID) {
+	sh := s.shardOf(k)
+	if e := sh.find(k); e != nil {
+		s.dropLog(e)
+		s.account(e, -entryBytes)
+		sh.remove(k)
 	}
 }
-
-// Empty reports whether the store holds no counter.
-func (s *Store) Empty() bool { return s.keys.Load() == 0 }

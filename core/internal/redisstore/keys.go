@@ -23,6 +23,12 @@ var PeriodUnits = [...]struct {
 	Micros int64
 }{{'d', 86_400e6}, {'h', 3600e6}, {'m', 60e6}, {'s', 1e6}, {'u', 1}}
 
+// The keys beside a counter end in these.
+const (
+	PreviousSuffix = ":p" // a quota's period that has ended
+	blockSuffix    = ":b"
+)
+
 // Key is a counter's key in Redis, prefix{caller}name:t1m, and its hash tag.
 type Key struct{ Text, Tag string }
 

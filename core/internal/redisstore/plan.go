@@ -54,10 +54,10 @@ func (p *plan) addLocked(r *request) {
 	r.state = packed
 	r.run = into
 	into.requests = append(into.requests, r)
-	into.writes = into.writes || (r.mode != algo.Peek && r.about == nil)
+	into.writes = into.writes || r.writes()
 	for i := range r.ops {
 		op := &r.ops[i]
-		index := p.counterFor(into, r.keys[i].Text, &op.Spec)
+		index := p.counterFor(into, r, i)
 		into.places = append(into.places, index)
 		into.quota = into.quota || op.Kind == algo.Quota
 		into.slots = into.slots || op.Kind == algo.InFlight
@@ -107,17 +107,36 @@ func (p *plan) hasOtherSpec(into *run, r *request) bool {
 	return false
 }
 
-// counterFor returns the index of key among the run's counters, adding it if need be.
-func (p *plan) counterFor(into *run, key string, spec *algo.Spec) uint8 {
+// counterFor returns the index among the run's counters of r's op at i, adding it if need be.
+func (p *plan) counterFor(into *run, r *request, i int) uint8 {
+	key, op := r.keys[i], &r.ops[i]
 	index := uint8(len(into.counters))
 	if into.script == decideScript && !into.solo {
-		if at := p.places[key]; at.run == into {
+		if at := p.places[key.Text]; at.run == into {
 			return at.index
 		}
-		p.places[key] = place{into, index}
+		p.places[key.Text] = place{into, index}
 	}
-	into.counters = append(into.counters, counter{key: key, spec: spec})
+	c := counter{key: key.Text, spec: &op.Spec}
+	if !into.solo && op.Kind == algo.Quota {
+		c.previous = into.addSideKey(key.Text + PreviousSuffix)
+	}
+	if !into.solo && r.touchesBlock(op) {
+		c.block = into.addSideKey(key.Text + blockSuffix)
+	}
+	into.counters = append(into.counters, c)
 	return index
+}
+
+func (r *run) addSideKey(key string) uint8 {
+	r.sideKeys = append(r.sideKeys, key)
+	return uint8(len(r.sideKeys))
+}
+
+// touchesBlock reports whether op sets or removes a block, or must tell one from a lockout.
+func (r *request) touchesBlock(op *algo.Op) bool {
+	mayLiftLockout := op.Lockout > 0 && (op.Cost < 0 || r.sweep)
+	return op.Kind != algo.InFlight && (r.mode == algo.Block || r.mode == algo.Reset || mayLiftLockout)
 }
 
 func (r *request) script() scriptKind {
@@ -130,3 +149,5 @@ func (r *request) script() scriptKind {
 		return settleScript
 	}
 }
+
+func (r *request) writes() bool { return r.about == nil && r.mode != algo.Peek && r.mode != algo.Usage }

@@ -40,7 +40,7 @@ func (n *node) prepare(ctx context.Context, requests []*request) (*profile, erro
 		var err error
 		p, err = n.check(ctx, n.store.clientWithin(n.store.longestFlight()))
 		if isReply(err) && !slices.ContainsFunc(requests, (*request).charges) {
-			// It takes no writes, say. Peek and Reset may still work, a key at a time.
+			// It takes no writes, say. Reads and Reset may still work, a key at a time.
 			p.layout = singleKey
 			refuseIf(requests, errSolo, func(r *request) bool { return len(r.keys) > 1 })
 			return p, nil
@@ -139,6 +139,7 @@ func (n *node) tryDialect(ctx context.Context, client redis.UniversalClient, p *
 		return err
 	}
 	n.clock.correct(reading, sentAt)
+	s.timekeeper.CompareAndSwap(nil, n)
 	p.setsErr = nil
 	if err := setRights.Err(); err != nil {
 		p.setsErr = n.wrap(err)

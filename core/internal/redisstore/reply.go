@@ -11,10 +11,12 @@ const (
 	statusUntimely  = iota // nothing was done, as the clock was outside the run's range
 	statusDone             // the body follows
 	statusCancelled        // it was asked about before it had run, and now never will
+	statusLacksKey         // nothing was done, as a quota needed the key of its previous period
 )
 
 var (
 	errMalformed      = errors.New("the script's reply is malformed")
+	errMigrating      = errors.New("headgate: a quota cannot reach its previous period while its slot is migrating")
 	errReceiptExpired = errors.New("headgate: a reply was lost, and its receipt has expired")
 )
 
@@ -26,7 +28,7 @@ type reply struct {
 }
 
 func parseReply(text string) (reply, error) {
-	if len(text) < 8 || text[0] > statusCancelled {
+	if len(text) < 8 || text[0] > statusLacksKey {
 		return reply{}, errMalformed
 	}
 	return reply{status: text[0], now: number(text[1:8]), body: text[8:]}, nil
@@ -39,7 +41,7 @@ func (r *run) replay(from reply) error {
 	case decideScript:
 		r.replayDecisions(&body, from.now)
 	case settleScript:
-		r.readGaps(&body)
+		r.readChanges(&body, from.now)
 	case cancelScript:
 		return nil
 	}
@@ -69,22 +71,41 @@ func (r *run) replayDecisions(body *reader, now int64) {
 		}
 		algo.Decide(ops, request.mode == algo.Take)
 		for i := range ops {
-			if ops[i].Charged {
-				states[places[i]] = ops[i].State
+			op := &ops[i]
+			if op.Charged && op.Kind == algo.Log {
+				op.Aux += op.Cost // its running total
+			}
+			if op.Charged {
+				states[places[i]] = op.State
 			}
 		}
 		places = places[len(ops):]
 	}
 }
 
-func (r *run) readGaps(body *reader) {
+// readChanges reads the reply of lua/settle.lua.
+func (r *run) readChanges(body *reader, now int64) {
 	for _, request := range r.requests {
 		for i := range request.ops {
-			request.ops[i].Charged = true
-			at := body.number()
-			entriesAfter := body.number()
-			if entriesAfter > 0 {
-				request.gaps = append(request.gaps, gap{op: i, at: at, entriesAfter: entriesAfter})
+			op := &request.ops[i]
+			var n [4]int64
+			for j := range n {
+				n[j] = body.number()
+			}
+			op.Outcome = algo.Outcome{Now: now, Charged: true}
+			op.At = now
+			if !op.Kind.IsSortedSet() {
+				op.Start, op.Used, op.Aux = now, n[0], n[1]
+			} else if n[1] > 0 {
+				request.gaps = append(request.gaps, gap{op: i, at: n[0], entriesAfter: n[1]})
+			}
+			switch {
+			case request.mode == algo.Usage:
+				op.Previous = algo.PeriodUse{Used: n[2], End: n[3]}
+			case op.Cost < 0:
+				op.Changed = -n[2]
+			default:
+				op.Changed = n[2]
 			}
 		}
 	}

@@ -10,7 +10,7 @@ import (
 type terms struct {
 	mode  algo.Mode
 	sweep bool // in place of settling, close a gap in a sliding log
-	solo  bool // one key to a run, and no receipt
+	solo  bool // one key to a run: no receipt, and none beside the counter
 	// about is set in a request that has no ops, and asks what became of that run.
 	about *run
 }
@@ -85,7 +85,7 @@ func (r *request) work() int {
 			work += 2 + int(min(max(op.Cost, -op.Cost), algo.MaxSlots))
 		case op.Kind == algo.Log && op.Cost < 0:
 			work += nearEntries / 2
-		case op.Kind == algo.Log || r.mode == algo.Settle:
+		case op.Kind == algo.Log || r.script() == settleScript:
 			work += 3
 		default:
 			work++

@@ -20,7 +20,8 @@ type run struct {
 	script   scriptKind
 	requests []*request
 	counters []counter
-	places   []uint8 // for each op of each request, its index in counters
+	sideKeys []string // beside the counters
+	places   []uint8  // for each op of each request, its index in counters
 	work     int
 	ordinal  int  // among the flight's runs for this group of keys
 	solo     bool // it may have no receipt
@@ -56,6 +57,8 @@ type counter struct {
 	amount int64 // all the costs that are to be charged to it
 	joint  bool  // some request has other counters too
 	bounds algo.Bounds
+	// previous and block number its side keys from 1, or are 0 if the run does without.
+	previous, block uint8
 }
 
 func (r *run) isConcluded() bool {
@@ -94,6 +97,8 @@ func (r *run) conclude(reply reply) (err error) {
 		if err = r.replay(reply); err != nil {
 			state, cause = unknown, err
 		}
+	case reply.status == statusLacksKey:
+		state, cause = failed, errMigrating
 	case time.Now().Before(r.receipt.expires):
 		state, cause = failed, errAgain
 	default:

@@ -25,8 +25,8 @@ const (
 
 // scriptFiles lists each script's files, in order.
 var scriptFiles = [...][]string{
-	decideScript: {"start", "advance", "short", "strings", "log", "slots", "judge"},
-	settleScript: {"start", "advance", "strings", "log", "slots", "logrefund", "settle"},
+	decideScript: {"start", "advance", "short", "strings", "quota", "log", "slots", "judge"},
+	settleScript: {"start", "advance", "strings", "quota", "block", "log", "slots", "logrefund", "settle"},
 	cancelScript: {"start", "cancel"},
 }
 
@@ -36,8 +36,9 @@ var (
 	luaNumbers = map[string]int64{
 		"BUCKET": int64(algo.Bucket), "FIXED": int64(algo.Fixed), "SLIDING": int64(algo.Sliding),
 		"QUOTA": int64(algo.Quota), "LOG": int64(algo.Log), "SLOTS": int64(algo.InFlight),
-		"UNTIMELY": statusUntimely, "DONE": statusDone, "CANCELLED": statusCancelled,
-		"CHARGE": actionCharge, "REFUND": actionRefund, "RESET": actionReset, "SWEEP": actionSweep,
+		"UNTIMELY": statusUntimely, "DONE": statusDone, "CANCELLED": statusCancelled, "LACKS_KEY": statusLacksKey,
+		"OVERRUN": actionOverrun, "REFUND": actionRefund, "SWEEP": actionSweep, "CREDIT": actionCredit,
+		"RESET": actionReset, "BLOCK": actionBlock, "USAGE": actionUsage,
 		"MAX_USED": algo.MaxUsed, "MAX_AGE": algo.MaxAge, "YEAR": algo.Year.Span(), "WRAP": 1 << 52,
 		"CLOCK_JITTER": algo.ClockJitter, "LOG_SAMPLES": algo.LogSamples,
 		"NEAR_ENTRIES": nearEntries, "SWEEP_ENTRIES": sweepEntries,

@@ -109,7 +109,7 @@ func (s *sender) giveReceipts(runs []*run, l layout) {
 	idle := now.Sub(s.lastReply) > idleTime
 	s.serial++
 	for _, r := range runs {
-		if !r.writes || r.solo || (!r.quota && !r.slots && !idle) {
+		if !r.writes || r.solo || cfg.NoReceipts || (!r.quota && !r.slots && !idle) {
 			continue
 		}
 		key, ttl := r.counters[0].key, algo.LeaseTime*time.Microsecond
@@ -289,4 +289,4 @@ func (s *sender) classify(r *run, err error) (again bool, cause error) {
 }
 
 // charges reports whether r can add to a counter.
-func (r *request) charges() bool { return r.mode == algo.Take || r.mode == algo.Settle }
+func (r *request) charges() bool { return r.writes() && r.mode != algo.Reset }

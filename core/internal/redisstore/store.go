@@ -6,6 +6,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -18,7 +19,7 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// Config is what a Store needs. Only Clock may be nil.
+// Config is what a Store needs. Only the last two fields may be left out.
 type Config struct {
 	Client  redis.UniversalClient
 	Prefix  string
@@ -27,18 +28,21 @@ type Config struct {
 	// OnHealth hears a node's breaker open, with the cause, and close, with nil.
 	OnHealth func(node string, err error)
 	OnBatch  func(calls int)
+	// NoReceipts is for a tool that must leave nothing behind, and can do without a lost reply.
+	NoReceipts bool
 	// Clock replaces Redis's, for tests.
 	Clock func() int64
 }
 
 // Store is the Redis store. It is safe for concurrent use.
 type Store struct {
-	cfg      Config
-	patience time.Duration // the timeout, less room for a timer that fires late
-	layout   atomic.Int32
-	root     *node       // the only node of a plain client
-	routed   atomic.Bool // each server is a node of its own
-	doubts   doubts
+	cfg        Config
+	patience   time.Duration // the timeout, less room for a timer that fires late
+	layout     atomic.Int32
+	root       *node       // the only node of a plain client
+	routed     atomic.Bool // each server is a node of its own
+	doubts     doubts
+	timekeeper atomic.Pointer[node]
 
 	mu     sync.RWMutex
 	nodes  map[string]*node // by address
@@ -66,20 +70,20 @@ func New(cfg Config) *Store {
 func (s *Store) Do(ctx context.Context, mode algo.Mode, ops []algo.Op) ([]Unanswered, error) {
 	keys := make([]Key, 0, 4)
 	for i := range ops {
-		keys = append(keys, KeyOf(s.cfg.Prefix, &ops[i]))
+		keys = append(keys, s.Key(&ops[i]))
 	}
 	return s.do(ctx, terms{mode: mode}, ops, keys)
 }
 
-// DoAt is Do for one op whose key is given, since a hashed key cannot be spelt again.
-// It returns the op's error too, and leaves no receipt.
-func (s *Store) DoAt(ctx context.Context, mode algo.Mode, key Key, op *algo.Op) error {
+// Key returns the key of op's counter.
+func (s *Store) Key(op *algo.Op) Key { return KeyOf(s.cfg.Prefix, op) }
+
+// DoAt is Do for one op whose key is given in place of its name and caller. It returns the op's error too.
+func (s *Store) DoAt(ctx context.Context, mode algo.Mode, key Key, op *algo.Op) ([]Unanswered, error) {
 	ops := []algo.Op{*op}
-	if _, err := s.do(ctx, terms{mode: mode, solo: mode != algo.Peek}, ops, []Key{key}); err != nil {
-		return err
-	}
+	unanswered, err := s.do(ctx, terms{mode: mode}, ops, []Key{key})
 	op.Outcome = ops[0].Outcome
-	return op.Err
+	return unanswered, cmp.Or(err, op.Err)
 }
 
 func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key) (unanswered []Unanswered, err error) {
@@ -130,12 +134,12 @@ func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key) (una
 	return unanswered, nil
 }
 
-// Now estimates the clock of the node that holds op's counter.
-func (s *Store) Now(op *algo.Op) int64 {
+// Now estimates Redis's clock. Of several nodes, it goes by the first that answered.
+func (s *Store) Now() int64 {
 	if s.cfg.Clock != nil {
 		return s.cfg.Clock()
 	}
-	return s.nodeFor(KeyOf(s.cfg.Prefix, op).Text).clock.now()
+	return cmp.Or(s.timekeeper.Load(), s.root).clock.now()
 }
 
 // Close lets the calls under way finish or time out, and stops the store's goroutines.

@@ -59,7 +59,7 @@ func (s *Store) unansweredOps(r *request, indexes []int) []Unanswered {
 	r.mu.Lock()
 	state, sent := r.state, r.run
 	r.mu.Unlock()
-	if r.mode == algo.Peek || state == dropped || state == failed {
+	if !r.writes() || state == dropped || state == failed {
 		return nil
 	}
 	s.doubts.add(sent)
@@ -95,16 +95,16 @@ func (d *doubts) open() []*run {
 
 // Recover asks Redis what became of the Unanswered ops, and reports whether any is still in doubt.
 // It must be called, again and again, for as long as one is.
-func (s *Store) Recover(ctx context.Context) (stillInDoubt bool) {
+func (s *Store) Recover() (stillInDoubt bool) {
 	runs := s.doubts.open()
 	var asking sync.WaitGroup
 	for part := range slices.Chunk(runs, len(runs)/askers+1) {
 		asking.Go(func() {
 			for _, doubted := range part {
-				if ctx.Err() == nil && doubted.markAsked() {
+				if doubted.markAsked() {
 					r := &request{terms: terms{about: doubted}}
 					// After a failure the run is still open, and is asked about next time.
-					_, _ = s.nodeFor(doubted.counters[0].key).submit(ctx, r, s.patience)
+					_, _ = s.nodeFor(doubted.counters[0].key).submit(context.Background(), r, s.patience)
 				}
 			}
 		})

@@ -12,11 +12,36 @@ import (
 
 // The actions of lua/settle.lua.
 const (
-	actionCharge = iota + 1
+	actionOverrun = iota + 1
 	actionRefund
-	actionReset
 	actionSweep
+	actionAdd
+	actionCredit
+	actionReset
+	actionBlock
+	actionUsage
 )
+
+func (r *request) action(op *algo.Op) byte {
+	switch {
+	case r.sweep:
+		return actionSweep
+	case r.mode == algo.Settle && op.Cost < 0:
+		return actionRefund
+	case r.mode == algo.Settle:
+		return actionOverrun
+	case r.mode == algo.Adjust && op.Cost < 0:
+		return actionCredit
+	case r.mode == algo.Adjust:
+		return actionAdd
+	case r.mode == algo.Block:
+		return actionBlock
+	case r.mode == algo.Usage:
+		return actionUsage
+	default:
+		return actionReset
+	}
+}
 
 // endOfTime is later than any deadline, and exact in Lua.
 const endOfTime = 1 << 53
@@ -36,7 +61,7 @@ func (r *run) command(ctx context.Context, scripts *scriptSet, t timing) *redis.
 		counters, receipt = about.counters[:1], about.receipt
 		t.deadline = endOfTime
 	}
-	keys := len(counters)
+	keys := len(counters) + len(r.sideKeys)
 	if receipt.key != "" {
 		keys++
 	}
@@ -49,6 +74,9 @@ func (r *run) command(ctx context.Context, scripts *scriptSet, t timing) *redis.
 	}
 	for i := range counters {
 		args = append(args, counters[i].key)
+	}
+	for _, key := range r.sideKeys {
+		args = append(args, key)
 	}
 	if receipt.key == "" {
 		args = append(args, r.encode(t))
@@ -67,7 +95,7 @@ func (r *run) encode(t timing) []byte {
 	notBefore, notAfter := int64(0), t.deadline
 	var last algo.PeriodCache
 	for i := range r.counters {
-		if c := &r.counters[i]; c.spec.Kind == algo.Quota {
+		if c := &r.counters[i]; c.spec.Calendar.Unit != 0 {
 			c.bounds = last.Bounds(c.spec.Calendar, t.now)
 			notBefore = max(notBefore, c.bounds.From)
 			notAfter = min(notAfter, c.bounds.Until-1)
@@ -125,18 +153,10 @@ func (r *run) appendSettleOps(b []byte, now int64) []byte {
 	for _, request := range r.requests {
 		for i := range request.ops {
 			op := &request.ops[i]
-			action := actionCharge
-			switch {
-			case request.mode == algo.Reset:
-				action = actionReset
-			case request.sweep:
-				action = actionSweep
-			case op.Cost < 0:
-				action = actionRefund
-			}
-			b = append(b, byte(action))
+			b = append(b, request.action(op))
 			b = appendNumbers(b, max(op.Cost, -op.Cost), op.At, op.Used, op.Aux)
 			b = binary.BigEndian.AppendUint64(b, op.Lease)
+			b = append(b, r.placeInKeys(counters[i].previous), r.placeInKeys(counters[i].block))
 			b = counters[i].appendSpec(b, now)
 		}
 		counters = counters[len(request.ops):]
@@ -144,10 +164,20 @@ func (r *run) appendSettleOps(b []byte, now int64) []byte {
 	return b
 }
 
+// placeInKeys returns where a side key is among all of the run's keys, or 0 for none.
+func (r *run) placeInKeys(side uint8) byte {
+	if side == 0 {
+		return 0
+	}
+	return byte(len(r.counters)) + side
+}
+
 func (c *counter) appendSpec(b []byte, now int64) []byte {
 	sp := c.spec
-	// A bucket's usual TTL covers the refill of N tokens, whatever its burst.
-	room := min(sp.N, sp.Cap)
+	room := sp.Cap
+	if sp.Kind == algo.Bucket {
+		room = min(sp.N, sp.Cap) // if its rate is lowered, its TTL still covers the refill of N tokens
+	}
 	if sp.Lockout > 0 {
 		room = max(min(room, sp.Cap-1), 0)
 	}
@@ -168,7 +198,7 @@ func (c *counter) ttl(now int64) int64 {
 	case algo.Sliding:
 		return 2*sp.Period + rounding
 	case algo.Quota:
-		return c.bounds.Until - now + sp.Period // a new schedule may overlap the period that ended
+		return max(c.bounds.Until-now, 0) + sp.KeepFor()
 	case algo.InFlight:
 		return algo.LeaseTime
 	default:

@@ -1,4 +1,4 @@
--- The twin of algo/step.go, for counters that are kept in strings. docs/format.md describes them.
+-- The twin of algo/step.go and algo/quota.go, for counters that are kept in strings. docs/format.md describes them.
 
 -- muldiv returns (a*b + c) / d rounded down, and the remainder. The quotient must be below 2^52.
 local function muldiv(a, b, c, d)
@@ -26,7 +26,9 @@ end
 --   at, start, used, aux, lock   as in algo.State
 --   load                         what counts against the capacity
 --   inPlace                      the key's TTL was renewed in this tick and this window, and can stay
---   rewound                      the clock has stepped back, so the state must be stored even if nothing is charged
+--   mended                       the clock has stepped back, or a quota's end has moved on, so the state
+--                                must be stored even if nothing is charged
+--   ended                        the value holds the usage of a quota's period that is over
 local function advance(value, now, kind, n, period, from, till, tick)
   local format, written, age, used, aux, lock
   if #value == 28 then
@@ -42,8 +44,8 @@ local function advance(value, now, kind, n, period, from, till, tick)
   if age > written or used > MAX_USED or written > now + YEAR then return end
   if kind == QUOTA and aux > written + 2 * YEAR then return end
 
-  local rewound = written - now > CLOCK_JITTER
-  if rewound then
+  local mended, ended = written - now > CLOCK_JITTER, false
+  if mended then
     local step = written - now
     lock = lock - step
     if kind == QUOTA and step > period then aux = aux - step end
@@ -77,16 +79,17 @@ local function advance(value, now, kind, n, period, from, till, tick)
     end
     if aux > MAX_USED then return end
     if aux > 0 then carried = muldiv(aux, period - (at - start), 0, period) end
-  else
-    if used == 0 or aux <= from then
-      used = 0
-      aux = till
-    end
-    if aux < till then aux = till end
+  elseif aux <= now or aux - from < till - aux then
+    ended = used > 0
+    used = 0
+    aux = 2 * (till - aux) < till - from and till + (till - from) or till
+  elseif aux < till then
+    aux = till
+    mended = true
   end
 
   if used == 0 and (kind ~= SLIDING or aux == 0) then start = at end
   if at - start > MAX_AGE then start = at - MAX_AGE end
-  local inPlace = format == 1 and written >= now - now % tick and (kind == BUCKET or written >= start) and not rewound
-  return at, start, used, aux, lock, used + carried, inPlace, rewound
+  local inPlace = format == 1 and written >= now - now % tick and (kind == BUCKET or written >= start) and not mended
+  return at, start, used, aux, lock, used + carried, inPlace, mended, ended
 end

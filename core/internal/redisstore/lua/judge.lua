@@ -5,20 +5,27 @@
 --   call   how many ops (1 byte); whether it only peeks (1 byte); the ops
 --   op     its counter's place in KEYS (1 byte); whether it is a shadow (1 byte); its cost; its lease (8 bytes)
 --
+-- The keys beside the counters are each quota's previous period, in the same order.
+--
 -- After the states, the reply has a time for each op that finds a log too full: that of the entry which must leave.
 
 local OP, OP_SIZE = '>BBI7c8', 17
-local specs, opened, leaving = {}, {}, {}
+local specs, previousKeys, opened, leaving = {}, {}, {}, {}
 local log, slots
 
 local function readRuns()
   local k, position = 0, body
+  local side, lastSide = counters, #keys - (id and 1 or 0)
   while k < counters do
     local count, joint = wire:byte(position, position + 1)
     local spec, after = readSpec(position + 9)
     for _ = 1, count do
       k = k + 1
       specs[k] = spec
+      if spec.kind == QUOTA and side < lastSide then
+        side = side + 1
+        previousKeys[k] = keys[side]
+      end
       if joint == 1 and jointTight then charged[k] = false end
     end
     position = after
@@ -82,7 +89,7 @@ end
 -- save writes a sorted set, and reports that it did. It leaves a string for store.
 local function save(k, c)
   local kind = c.spec.kind
-  if c.added == 0 and not c.rewound then
+  if c.added == 0 and not c.mended then
     if c.load > 0 or c.lock > 0 then mendTTL(c) end
   elseif kind == LOG then
     log.save(c)
@@ -92,6 +99,7 @@ local function save(k, c)
     return true
   else
     local inPlace = c.inPlace and c.at == now and c.lock == 0 and c.load <= c.spec.room
+    if c.ended then keepPrevious(previousKeys[k], c.ended) end
     charged[k] = encode(c)
     ttls[k] = not inPlace and ttlOf(c)
   end
@@ -105,6 +113,10 @@ while calls <= #wire do
   if not charged[k] then decide(calls + 2, calls + 2 + (size - 1) * OP_SIZE, peek == 1) end
   calls = calls + 2 + size * OP_SIZE
 end
+
+-- Only a run of one counter lacks a key.
+local first = opened[1]
+if first and first.ended and first.added > 0 and not previousKeys[1] then return pack('>BI7', LACKS_KEY, now) end
 
 local wrote = false
 for k = 1, counters do

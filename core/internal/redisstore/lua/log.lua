@@ -1,6 +1,6 @@
 -- Sliding logs. The members of the sorted set all score 0, and so sort by their bytes: format (1), time, the
 -- running total before the entry, and its cost. The sum of any span is then one subtraction, modulo WRAP.
--- A lockout is a last member: 255 and its end.
+-- A lock is a last member: 255 and its end.
 
 -- loadLog is called only if a log is at hand, since building these functions takes time.
 local function loadLog()
@@ -32,7 +32,7 @@ local function loadLog()
       c.lockMember = c.newest
       c.newest = tail[#tail - 1]
       local lock = read('>I7', c.lockMember, 2)
-      if c.spec.lockout > 0 and lock < now + 6 * YEAR then c.lock = lock end
+      if lock < now + 6 * YEAR then c.lock = lock end
     end
     return #tail > 0
   end
@@ -46,8 +46,8 @@ local function loadLog()
     }
     if not readEnd(c) then return c end
     local last, before, cost = log.entry(c.newest)
-    c.rewound = last and last - now > math.max(CLOCK_JITTER, spec.period / LOG_SAMPLES)
-    if c.rewound then c.step = last - now end
+    c.mended = last and last - now > math.max(CLOCK_JITTER, spec.period / LOG_SAMPLES)
+    if c.mended then c.step = last - now end
     c.lock = c.lock - c.step > now and c.lock - c.step or 0
     local at = now
     if last and (last > now or asOfLockout and c.lock > 0) then at = last end
@@ -70,6 +70,7 @@ local function loadLog()
     c.total = (before + cost) % WRAP
     c.used = (c.total - base) % WRAP
     c.load = c.used
+    c.aux = c.total
     return c
   end
 
@@ -109,7 +110,7 @@ local function loadLog()
   function log.save(c)
     if c.void then
       call('UNLINK', c.key)
-    elseif c.rewound then
+    elseif c.mended then
       rewind(c)
     end
     if c.added > 0 then append(c) end
@@ -118,10 +119,8 @@ local function loadLog()
     call('PEXPIRE', c.key, ttlOf(c))
   end
 
-  -- log.leaving returns the time of the entry that must leave before cost fits.
-  function log.leaving(c, cost)
-    local mayStay = c.spec.cap - cost - c.added
-    if mayStay < 0 then return c.at end
+  -- log.search returns the rank and the time of the first entry after which at most mayStay has been charged.
+  function log.search(c, mayStay)
     local function timeIfEnough(rank)
       local at, before, own = ranked(c.key, rank)
       if not at then return c.start end
@@ -129,7 +128,7 @@ local function loadLog()
     end
     local low = c.stale
     local time = timeIfEnough(low)
-    if time then return time end
+    if time then return low, time end
     local high = call('ZCARD', c.key) - 1
     time = c.start
     while high - low > 1 do
@@ -142,6 +141,14 @@ local function loadLog()
         low = middle
       end
     end
+    return high, time
+  end
+
+  -- log.leaving returns the time of the entry that must leave before cost fits.
+  function log.leaving(c, cost)
+    local mayStay = c.spec.cap - cost - c.added
+    if mayStay < 0 then return c.at end
+    local _, time = log.search(c, mayStay)
     return time
   end
 

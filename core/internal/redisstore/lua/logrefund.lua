@@ -1,4 +1,4 @@
--- Refunds to a sliding log.
+-- Refunds and credits to a sliding log.
 --
 -- Taking a cost out of an entry leaves a gap in the running totals, and the log counts the gap until
 -- the entries on one side of it are renumbered. That is done at once if they are few. Otherwise
@@ -52,7 +52,7 @@ end
 
 -- refundLog takes amount off the entry that was made at since, if that still counts. It reports whether it did.
 local function refundLog(log, c, amount, since)
-  if not c.newest or c.rewound or since <= c.at - c.spec.period then return false end
+  if not c.newest or c.mended or since <= c.at - c.spec.period then return false end
   local member = call('ZRANGEBYLEX', c.key, '[' .. pack('>BI7', 1, since), '+', 'LIMIT', '0', '1')[1]
   local at, before, cost = log.entry(member)
   if at ~= since then return false end
@@ -60,6 +60,32 @@ local function refundLog(log, c, amount, since)
   if back == 0 then return false end
   if back < cost then call('ZADD', c.key, '0', pack(ENTRY, 1, at, before, cost - back)) end
   call('ZREM', c.key, member)
-  if c.lockMember and c.used - back < c.spec.cap then call('ZREM', c.key, c.lockMember) end
+  c.load = c.load - back
   return true
+end
+
+-- creditLog takes up to amount off the newest entries, and returns how much that was.
+local function creditLog(log, c, amount)
+  local back = math.min(amount, c.load)
+  if back == 0 then return 0 end
+  local rank = log.search(c, back)
+  local member = call('ZRANGE', c.key, whole(rank), whole(rank))[1]
+  local at, before, cost = log.entry(member)
+  if not at then return 0 end
+  local left = math.min((c.total - before) % WRAP - back, cost)
+  local newest = log.countBefore(c.key, c.start + c.step + 1) - 1
+  if newest > rank then call('ZREMRANGEBYRANK', c.key, whole(rank + 1), whole(newest)) end
+  if left < cost then
+    if left > 0 then call('ZADD', c.key, '0', pack(ENTRY, 1, at, before, left)) end
+    call('ZREM', c.key, member)
+  end
+  c.load = c.load - back
+  return back
+end
+
+-- setLock shortens a log's lock, or with 0 removes it.
+local function setLock(c, lock)
+  if lock == c.lock then return end
+  if lock > 0 then call('ZADD', c.key, '0', pack('>BI7', 255, lock)) end
+  call('ZREM', c.key, c.lockMember)
 end

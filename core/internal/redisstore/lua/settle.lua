@@ -1,104 +1,204 @@
--- The script that changes counters without judging: it applies one op to each of KEYS, in order.
+-- The script that changes counters without judging: it applies one op to each of them, in order.
+-- It is the twin of memstore/change.go.
 --
---   op   action (1 byte); amount; the first charge's at, used and aux; lease (8 bytes); a spec, as in short.lua
+--   op   action (1 byte); amount; the first charge's at, used and aux; lease (8 bytes); the places in KEYS of
+--        the counter's previous period and of its block, or 0 (1 byte each); a spec, as in short.lua
 --
--- The reply goes on with two numbers for each op: the time after which a log still has a gap, and
--- how many entries follow it. Both are 0 for any other op.
+-- The reply goes on with four numbers for each op, of which those that do not apply are 0:
+--   a string        its used and aux; for USAGE the previous period's too, and otherwise by how much it changed
+--   a sliding log   the time after which it has a gap, how many entries follow that, and by how much it changed
 
 local log, slots
+local wrote = false
 
-local function saveString(c) call('SET', c.key, encode(c), 'PX', ttlOf(c)) end
+-- lockAfterRefund is the twin of Op.LiftLockout.
+local function lockAfterRefund(c, op)
+  if c.lock == 0 or c.spec.lockout == 0 or c.load >= c.spec.cap then return c.lock end
+  return math.min(c.lock, blockEnd(op.blockKey))
+end
 
--- refundString is the twin of Op.Settle, for a refund. It reports whether anything came back.
-local function refundString(key, spec, op)
-  local value = call('MGET', key)[1] or EMPTY
-  local c = openString(key, spec, value, now)
-  if spec.kind ~= QUOTA and (c.rewound or op.at - now > CLOCK_JITTER) then return false end
-  if c.lock > 0 then
-    -- Judge as of when the lockout began: a refunded request must not have caused it.
-    local noTurn = { kind = spec.kind, n = spec.n, period = spec.period, from = 0, till = 0, tick = 1, lockout = 1 }
-    c = openString(key, noTurn, value, (read('>I7', value, 2)))
-    c.spec = spec
-  end
+local function saveString(c, op)
+  if c.ended then keepPrevious(op.previousKey, c.ended) end
+  call('SET', c.key, encode(c), 'PX', ttlOf(c))
+  wrote = true
+end
 
-  local back = op.amount
+-- takeBack is the twin of Op.GiveBack. It reports whether anything came back.
+local function takeBack(c, op)
+  local spec, back = c.spec, op.amount
   if op.at >= c.start then
     if spec.kind == BUCKET then
       -- What has refilled since then was given back already.
-      local left = openString(key, spec, pack(STATE, 1, op.at, 0, op.used, op.aux), math.max(c.at, op.at)).used
+      local left = openString(c.key, spec, pack(STATE, 1, op.at, 0, op.used, op.aux), math.max(c.at, op.at)).used
       if left > 0 and back >= math.min(left, c.used) then c.aux = 0 end
       back = math.min(back, left)
     end
     back = math.min(back, c.used)
     c.used = c.used - back
     c.load = c.load - back
+    return back > 0
   elseif spec.kind == SLIDING and op.at >= c.start - spec.period then
     back = math.min(back, c.aux)
     c.aux = c.aux - back
     c.load = c.used + muldiv(c.aux, spec.period - (c.at - c.start), 0, spec.period)
-  else
-    back = 0
-  end
-  if back == 0 then return false end
-  if c.load < spec.cap then c.lock = 0 end
-  saveString(c)
-  return true
-end
-
-local function applyToString(key, spec, op)
-  if op.action == REFUND then return refundString(key, spec, op) end
-  local c = openString(key, spec, call('MGET', key)[1] or EMPTY, now)
-  charge(c, op.amount)
-  saveString(c)
-  return true
-end
-
-local function applyToLog(key, spec, op)
-  log = log or loadLog()
-  local c = log.open(key, spec, op.action ~= CHARGE)
-  if op.action == CHARGE then
-    charge(c, op.amount)
-    log.save(c)
-    return true
-  elseif op.action == SWEEP then
-    if not c.newest then return false end
-    local gapAt, entriesAfter = closeGap(log, c, op.at, SWEEP_ENTRIES, true)
-    -- The gap may have been what made the log look full.
-    if c.lockMember and c.used >= spec.cap and log.open(key, spec, true).used < spec.cap then
-      call('ZREM', key, c.lockMember)
-    end
-    return true, gapAt, entriesAfter
-  elseif refundLog(log, c, op.amount, op.at) then
-    return true, closeGap(log, c, op.at, NEAR_ENTRIES, false)
+    return back > 0
   end
   return false
 end
 
+local function refundString(c, op, value)
+  if c.spec.kind ~= QUOTA then
+    if c.mended or op.at - now > CLOCK_JITTER then return end
+    -- Judge as of when the lockout began: a refunded request must not have caused it.
+    if c.lock > 0 and c.spec.lockout > 0 then c = openAsWritten(c.key, c.spec, value) end
+  end
+  if not takeBack(c, op) then return end
+  c.lock = lockAfterRefund(c, op)
+  saveString(c, op)
+end
+
+-- creditString is the twin of Op.Credit.
+local function creditString(c, op)
+  local spec, amount = c.spec, math.min(op.amount, c.load)
+  if amount == 0 then return 0 end
+  if spec.kind == SLIDING and amount > c.used then
+    local left = spec.period - (c.at - c.start)
+    c.aux = muldiv(c.load - amount, spec.period, left - 1, left)
+  end
+  c.used = math.max(c.used - amount, 0)
+  c.load = c.load - amount
+  if spec.kind == BUCKET and c.used == 0 then c.aux = 0 end
+  c.lock = lockAfterRefund(c, op)
+  saveString(c, op)
+  return amount
+end
+
+-- endedPeriod returns the latest period that has ended. That is in the counter itself until the caller is charged again.
+local function endedPeriod(c, op)
+  return c.ended or openAsWritten(op.previousKey, c.spec, call('MGET', op.previousKey)[1] or EMPTY)
+end
+
+-- settleLate is the twin of Op.SettleLate: it applies op to the period of its charge, which has ended.
+local function settleLate(c, op)
+  local spec, record, isRefund = c.spec, endedPeriod(c, op), op.action == REFUND
+  if precedes(spec, record.at, record.aux, op.at, op.aux) then
+    if isRefund then return end
+    -- Or the counter's older period would later be kept in place of this one.
+    if c.ended then saveString(c, op) end
+    record = { spec = spec, at = op.at, start = op.at, used = 0, aux = op.aux }
+  elseif precedes(spec, op.at, op.aux, record.start, record.aux) or isRefund and (op.at < record.start or record.used == 0) then
+    return
+  end
+  record.used = isRefund and math.max(record.used - op.amount, 0) or math.min(record.used + op.amount, MAX_USED)
+  if record == c.ended then
+    record.load = record.used
+    if isRefund then record.lock = lockAfterRefund(record, op) end
+    saveString(record, op)
+  else
+    keepPrevious(op.previousKey, record)
+    wrote = true
+  end
+end
+
+-- applyToString returns nothing if it needs the previous period's key, and has none.
+local function applyToString(key, spec, op)
+  local action, value = op.action, call('MGET', key)[1] or EMPTY
+  local c = openString(key, spec, value, now)
+  local settles = action == OVERRUN or action == REFUND
+  local isLate = settles and spec.kind == QUOTA and precedes(spec, op.at, op.aux, c.start, c.aux)
+  if (c.ended or isLate or action == USAGE) and not op.previousKey then return end
+
+  local changed = 0
+  if action == USAGE then
+    local record = endedPeriod(c, op)
+    return c.used, c.aux, record.used, record.aux
+  elseif isLate then
+    settleLate(c, op)
+  elseif action == REFUND then
+    refundString(c, op, value)
+  elseif action == CREDIT then
+    changed = creditString(c, op)
+  elseif action == RESET then
+    -- Removing first lets this through on a Redis that is out of memory.
+    wrote = call('UNLINK', key) > 0 or wrote
+    if c.ended then keepPrevious(op.previousKey, c.ended) end
+  elseif action == BLOCK then
+    c.lock = math.max(c.lock, now + op.amount)
+    saveString(c, op)
+  else
+    charge(c, op.amount)
+    saveString(c, op)
+    changed = c.added
+  end
+  return c.used, c.aux, changed, 0
+end
+
+local function applyToLog(key, spec, op)
+  log = log or loadLog()
+  local action = op.action
+  local c = log.open(key, spec, spec.lockout > 0 and (action == REFUND or action == SWEEP))
+  local gapAt, entriesAfter, changed
+  if action == REFUND then
+    if not refundLog(log, c, op.amount, op.at) then return 0 end
+    setLock(c, lockAfterRefund(c, op))
+    gapAt, entriesAfter = closeGap(log, c, op.at, NEAR_ENTRIES, false)
+  elseif action == SWEEP then
+    if not c.newest then return 0 end
+    gapAt, entriesAfter = closeGap(log, c, op.at, SWEEP_ENTRIES, true)
+    -- The gap may have been what made the log look full.
+    if c.lock > 0 and c.load >= spec.cap then setLock(c, lockAfterRefund(log.open(key, spec, true), op)) end
+  elseif action == CREDIT then
+    changed = creditLog(log, c, op.amount)
+    if changed > 0 then setLock(c, lockAfterRefund(c, op)) end
+  elseif action == BLOCK then
+    c.lock = math.max(c.lock, now + op.amount)
+    log.save(c)
+  else
+    charge(c, op.amount)
+    log.save(c)
+    changed = c.added
+  end
+  wrote = true
+  return gapAt or 0, entriesAfter, changed
+end
+
 local function applyToSlots(key, spec, op)
   slots = slots or loadSlots()
-  if op.action == REFUND then return slots.free(key, op.lease, op.amount) end
-  local c = slots.open(key, spec)
-  slots.lease(c, op.lease, op.amount)
-  slots.save(c)
-  return true
+  if op.action == REFUND then
+    wrote = slots.free(key, op.lease, op.amount) or wrote
+  else
+    local c = slots.open(key, spec)
+    slots.lease(c, op.lease, op.amount)
+    slots.save(c)
+    wrote = true
+  end
+  return 0
 end
 
--- apply reports whether it wrote, and then any gap that is left in a log.
 local function apply(key, spec, op)
-  if op.action == RESET then return call('UNLINK', key) > 0 end
+  if spec.kind < LOG then return applyToString(key, spec, op) end
+  if op.action == RESET then
+    wrote = call('UNLINK', key) > 0 or wrote
+    return 0
+  end
   if spec.kind == LOG then return applyToLog(key, spec, op) end
-  if spec.kind == SLOTS then return applyToSlots(key, spec, op) end
-  return applyToString(key, spec, op)
+  return applyToSlots(key, spec, op)
 end
 
-local parts, wrote, position = { pack('>BI7', DONE, now) }, false, body
+local parts, position = { pack('>BI7', DONE, now) }, body
 for k = 1, counters do
-  local action, amount, at, used, aux, lease, specAt = read('>BI7I7I7I7c8', wire, position)
+  local action, amount, at, used, aux, lease, previousAt, blockAt, specAt = read('>BI7I7I7I7c8BB', wire, position)
   local spec, after = readSpec(specAt)
-  local op = { action = action, amount = amount, at = at, used = used, aux = aux, lease = lease }
-  local changed, gapAt, entriesAfter = apply(keys[k], spec, op)
-  parts[k + 1] = pack('>I7I7', gapAt or 0, entriesAfter or 0)
-  wrote = wrote or changed
+  local op = {
+    action = action, amount = amount, at = at, used = used, aux = aux, lease = lease,
+    previousKey = keys[previousAt], blockKey = keys[blockAt],
+  }
+  local first, second, third, fourth = apply(keys[k], spec, op)
+  -- Only a run of one op lacks a key, so nothing has been written.
+  if not first then return pack('>BI7', LACKS_KEY, now) end
+  if op.blockKey and action == BLOCK then markBlock(op.blockKey, now + amount) end
+  if op.blockKey and action == RESET then call('UNLINK', op.blockKey) end
+  parts[k + 1] = pack('>I7I7I7I7', first, second or 0, third or 0, fourth or 0)
   position = after
 end
 

@@ -33,12 +33,12 @@ while last < counters do
   local ttlText
   for k = last + 1, last + count do
     local value = found[k] or EMPTY
-    local at, start, used, aux, lock, load, inPlace, rewound
+    local at, start, used, aux, lock, load, inPlace, mended, ended
     if kind < LOG then
-      at, start, used, aux, lock, load, inPlace, rewound = advance(value, now, kind, n, period, from, till, tick)
+      at, start, used, aux, lock, load, inPlace, mended, ended = advance(value, now, kind, n, period, from, till, tick)
     end
     found[k] = at and value or EMPTY
-    if at ~= now or lock > 0 or load + amount > room or rewound then
+    if at ~= now or lock > 0 or load + amount > room or mended or ended then
       anyTight = true
       jointTight = jointTight or joint == 1
     elseif amount > 0 then

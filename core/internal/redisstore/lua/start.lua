@@ -3,7 +3,7 @@
 -- Numbers on the wire are unsigned and big-endian: 1 byte where it says so, and otherwise 7.
 -- Times are microseconds. Every number is an integer below 2^53, and so exact in Lua.
 --
--- KEYS     the counters; then the receipt, if there is one.
+-- KEYS     the counters; then any keys beside them; then the receipt, if there is one.
 -- ARGV[1]  not before, not after, the time if the script is not to read it, how many counters (1 byte);
 --          then what short.lua or settle.lua describes.
 -- ARGV[2]  this run's ID (8 bytes), if there is a receipt.

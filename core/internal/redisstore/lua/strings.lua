@@ -1,7 +1,7 @@
 -- What the general path and settle.lua share, and the counters that are kept in strings.
 --
 -- An open counter is a table: its key and spec; at, start, used, aux, lock and load as of now;
--- rewound, if the clock has stepped back; and added, which is what has been charged but not yet saved.
+-- mended, as from advance; ended, a quota's period that is over; and added, which is charged but not yet saved.
 
 local function whole(n) return string.format('%.0f', n) end
 
@@ -39,14 +39,22 @@ local function encode(c)
   return pack(LOCKED, 129, c.at, c.at - c.start, c.used, c.aux, c.lock)
 end
 
+-- openAsWritten returns a stored value as of its last write. A damaged one counts as unused.
+local function openAsWritten(key, spec, value)
+  local written = (#value == 28 or #value == 35) and read('>I7', value, 2) or 0
+  local at, start, used, aux, lock, load = advance(value, written, spec.kind, spec.n, spec.period, 0, 0, 1)
+  if not at or written > now + YEAR then return openAsWritten(key, spec, EMPTY) end
+  return { key = key, spec = spec, at = at, start = start, used = used, aux = aux, lock = lock, load = load }
+end
+
 -- openString returns a stored value as of time. A damaged one counts as unused.
 local function openString(key, spec, value, time)
-  local at, start, used, aux, lock, load, inPlace, rewound =
+  local at, start, used, aux, lock, load, inPlace, mended, ended =
     advance(value, time, spec.kind, spec.n, spec.period, spec.from, spec.till, spec.tick)
   if not at then return openString(key, spec, EMPTY, time) end
   return {
-    key = key, spec = spec, at = at, start = start, used = used, aux = aux, lock = spec.lockout > 0 and lock or 0,
-    load = load, inPlace = inPlace, rewound = rewound, added = 0,
+    key = key, spec = spec, at = at, start = start, used = used, aux = aux, lock = lock, load = load,
+    inPlace = inPlace, mended = mended, ended = ended and openAsWritten(key, spec, value), added = 0,
   }
 end
 

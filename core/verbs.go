@@ -1,0 +1,133 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/headgate/headgate/core/internal/algo"
+)
+
+// Reset makes the checks' allowances whole, and lifts their lockouts and blocks. A [Quota] keeps
+// its previous period. If Redis fails, it returns the error.
+func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
+	ops, err := l.prepare(ctx, verb{mode: algo.Reset}, checks, nil)
+	if err != nil {
+		return err
+	}
+	err = l.changeBoth(ctx, algo.Reset, ops)
+	for i := range ops {
+		if op := &ops[i]; l.redis != nil && op.Kind == algo.Quota && op.Charged {
+			l.ledger.Forget(op)
+		}
+	}
+	return err
+}
+
+// Block refuses the checks' callers for d, in every process that shares the store, and leaves their
+// usage as it is. If one is blocked or locked out already, the later end wins. [Limiter.Reset] lifts a block.
+//
+// It takes any limit but [InFlight] and [Unlimited]. If Redis fails, it returns the error.
+func (l *Limiter) Block(ctx context.Context, d time.Duration, checks ...Check) error {
+	if d <= 0 || d > MaxPeriod {
+		return fmt.Errorf("headgate: a block of %v must be above zero and at most 5 years; Reset lifts one", d)
+	}
+	ops, err := l.prepare(ctx, verb{mode: algo.Block}, checks, nil)
+	if err != nil {
+		return err
+	}
+	for i := range ops {
+		ops[i].Cost = micros(d)
+	}
+	return l.changeBoth(ctx, algo.Block, ops)
+}
+
+// changeBoth applies ops in this process and in Redis, so that they hold here even if Redis fails.
+func (l *Limiter) changeBoth(ctx context.Context, mode algo.Mode, ops []algo.Op) error {
+	l.local.Do(mode, ops)
+	if l.redis == nil {
+		return nil
+	}
+	for i := range ops {
+		ops[i].Outcome = algo.Outcome{}
+	}
+	unanswered, err := l.redis.Do(ctx, mode, ops)
+	l.ledger.Follow(unanswered)
+	if err != nil {
+		return err
+	}
+	return firstErr(ops)
+}
+
+// Adjust adds by to what a caller has used, even past the limit. A negative by credits the caller, down
+// to 0, and lifts a lockout if that leaves room. The check's Cost is ignored.
+//
+// It takes any limit but [InFlight] and [Unlimited]. If Redis fails, it returns the error. A [Quota] then ends
+// up unchanged, so the call can be made again; another limit may have been adjusted.
+func (l *Limiter) Adjust(ctx context.Context, by int64, check Check) error {
+	if by < -MaxCount || by > MaxCount {
+		return fmt.Errorf("headgate: check %q: an adjustment of %d must be from -10^15 to 10^15", check.Name, by)
+	}
+	ops, err := l.prepare(ctx, verb{mode: algo.Adjust}, []Check{check}, nil)
+	if err != nil || by == 0 {
+		return err
+	}
+	op := &ops[0]
+	op.Cost = by
+	if l.redis != nil {
+		unanswered, err := l.redis.DoAt(ctx, algo.Adjust, l.redis.Key(op), op)
+		l.ledger.Follow(unanswered)
+		if len(unanswered) > 0 && op.Kind == algo.Quota {
+			l.ledger.Undo(op, &unanswered[0])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	l.local.Do(algo.Adjust, ops)
+	return nil
+}
+
+// PeriodUsage is what a caller used in one period of a [Quota]. The period holds Start and not End.
+type PeriodUsage struct {
+	Start, End time.Time
+	Used       int64
+}
+
+// Usage returns what a caller has used of a [Quota] in the present period and in the one before, and
+// charges nothing. Usage that arrives late, after an outage or from a long request, is added to the period
+// in which it was admitted. There is no failure policy: if Redis fails, it returns the error.
+func (l *Limiter) Usage(ctx context.Context, check Check) (current, previous PeriodUsage, err error) {
+	ops, err := l.prepare(ctx, verb{mode: algo.Usage}, []Check{check}, nil)
+	if err != nil {
+		return current, previous, err
+	}
+	op := &ops[0]
+	if l.redis == nil {
+		l.local.Do(algo.Usage, ops)
+	} else if _, err := l.redis.DoAt(ctx, algo.Usage, l.redis.Key(op), op); err != nil {
+		return current, previous, err
+	}
+	now, before := op.Periods()
+	inZone := func(p algo.Bounds, used int64) PeriodUsage {
+		zone := op.Calendar.Location()
+		return PeriodUsage{time.UnixMicro(p.From).In(zone), time.UnixMicro(p.Until).In(zone), used}
+	}
+	return inZone(now, op.Used), inZone(before, op.Previous.Used), nil
+}
+
+// validateFor says why a valid limit does not suit a mode, if it does not.
+func (l Limit) validateFor(mode algo.Mode) error {
+	switch {
+	case mode == algo.Usage && l.spec.Kind != algo.Quota:
+		return fmt.Errorf("only a quota has periods, and this is %s; Peek tells what is used now", l)
+	case mode != algo.Block && mode != algo.Adjust:
+		return nil
+	case l.unlimited:
+		return errors.New("an Unlimited check has no counter to adjust or block")
+	case l.spec.Kind == algo.InFlight:
+		return errors.New("an InFlight limit counts only the slots that are held, and cannot be adjusted or blocked")
+	}
+	return nil
+}
