@@ -156,3 +156,34 @@ func TestMasterIsKilled(t *testing.T) {
 		})
 	}
 }
+
+func TestCallAcrossShardsWaitsOutAStall(t *testing.T) {
+	t.Parallel()
+	const timeout = 2 * time.Second
+	ring := redistest.StartRing(t, 1)
+	l := open(t, core.Config{Redis: ring.Client(), Timeout: timeout}, nil)
+	var checks []core.Check
+	for i := range 32 {
+		checks = append(checks, core.Check{Key: strconv.Itoa(i), Limit: tenAnHour.Limit})
+	}
+	require.NoError(t, l.allow(checks...).StoreErr)
+	ring.Servers[0].Pause()
+	time.AfterFunc(timeout/2, ring.Servers[0].Resume)
+	assert.NoError(t, l.allow(checks...).StoreErr)
+}
+
+func TestCloseLetsACallAcrossShardsFinish(t *testing.T) {
+	t.Parallel()
+	f := startFaulty(t)
+	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"only": f.Addr}})
+	t.Cleanup(func() { _ = ring.Close() })
+	sent := make(chan struct{}, 9)
+	l := open(t, core.Config{Redis: ring, Hooks: []core.Hooks{{Batch: func(int) { sent <- struct{}{} }}}}, nil)
+	f.Delay(50 * time.Millisecond)
+	go func() {
+		<-sent
+		_ = l.Close()
+	}()
+	d := l.allow(tenAnHour, core.Check{Key: "everyone", Limit: core.FixedWindow(100, day)})
+	assert.True(t, d.Allowed && d.StoreErr == nil, "%+v", d)
+}

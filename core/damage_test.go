@@ -144,9 +144,10 @@ func TestRedisRefusesToWrite(t *testing.T) {
 			},
 			run("replicaof", "no", "one"), "point the client at the master",
 		},
-		"no TIME": {run("acl", "setuser", "headgate", "-time"), run("acl", "setuser", "headgate", "+time"), "+time"},
-		"no ZADD": {run("acl", "setuser", "headgate", "-zadd"), run("acl", "setuser", "headgate", "+zadd"), "+zadd"},
-		"no keys": {run("acl", "setuser", "headgate", "resetkeys"), run("acl", "setuser", "headgate", "~hg:*"), "~hg:*"},
+		"no TIME":    {run("acl", "setuser", "headgate", "-time"), run("acl", "setuser", "headgate", "+time"), "+time"},
+		"no ZADD":    {run("acl", "setuser", "headgate", "-zadd"), run("acl", "setuser", "headgate", "+zadd"), "+zadd"},
+		"no EVALSHA": {run("acl", "setuser", "headgate", "-evalsha"), run("acl", "setuser", "headgate", "+evalsha"), "+evalsha"},
+		"no keys":    {run("acl", "setuser", "headgate", "resetkeys"), run("acl", "setuser", "headgate", "~hg:*"), "~hg:*"},
 		"wrong password": {
 			func(t *testing.T, s *redistest.Server) {
 				run("acl", "setuser", "headgate", "resetpass", ">other")(t, s)
@@ -223,4 +224,16 @@ func TestNarrowRightsLeaveNothingHalfWritten(t *testing.T) {
 		assert.Equal(t, core.Unavailable, r.Decision.Reason, right)
 		assert.Empty(t, admin.Keys(ctx, "hg:{%}*").Val(), right)
 	}
+}
+
+func TestMissingRightToSortedSetsLeavesOtherLimitsOnRedis(t *testing.T) {
+	t.Parallel()
+	l := open(t, core.Config{Redis: documentedUser(t, redistest.Start(t), "-zadd")}, nil)
+	for range 10 {
+		require.Error(t, l.allow(core.Check{Limit: core.SlidingLog(5, day)}).StoreErr)
+	}
+	assert.NoError(t, l.allow(tenAnHour).StoreErr)
+	require.NoError(t, l.Close())
+	assert.Equal(t, 1, l.log.errors())
+	assert.Contains(t, l.log.String(), "+zadd")
 }

@@ -94,6 +94,13 @@ func (l limiter) settle(r *core.Reservation, costs ...int64) {
 	assert.NoError(l.t, r.Settle(ctx, costs...))
 }
 
+func (l limiter) usage(check core.Check) (current, previous core.PeriodUsage) {
+	l.t.Helper()
+	current, previous, err := l.Usage(ctx, check)
+	assert.NoError(l.t, err)
+	return current, previous
+}
+
 // countingLimits are n a day, of each kind that can be settled.
 func countingLimits(n int64) []core.Limit {
 	return []core.Limit{

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/background"
 	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/memstore"
 	"github.com/headgate/headgate/core/internal/redisstore"
@@ -38,7 +39,7 @@ type Limiter struct {
 	closed    atomic.Bool
 	done      chan struct{}
 
-	background      background
+	background      background.Group
 	calls           atomic.Int64 // that are on their way to Redis
 	overloadedUntil atomic.Int64 // since epoch
 }
@@ -80,8 +81,9 @@ func (l *Limiter) Close() error {
 		return nil
 	}
 	l.awaitCalls()
+	l.background.Wait(l.timeout)
 	lost := l.ledger.Close(time.Second)
-	l.background.wait(l.timeout) // late replies may have set off refunds
+	l.background.Wait(l.timeout) // late replies may have set off refunds
 	if lost > 0 {
 		l.Logger().Warn("headgate: closed before Redis was back, so some quota usage is lost", "counters", lost)
 	}
@@ -105,6 +107,6 @@ func (l *Limiter) warn(message, rule string) {
 	if l.redis == nil {
 		log()
 	} else {
-		l.background.start(log)
+		l.background.Go(log)
 	}
 }

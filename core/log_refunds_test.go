@@ -123,3 +123,33 @@ func TestRefundFromTheMiddleOfALongLogIsMadeInSmallSteps(t *testing.T) {
 	stats := client.InfoMap(ctx, "commandstats").Item("Commandstats", "cmdstat_zrem")
 	assert.Contains(t, stats, "calls=4,")
 }
+
+func TestRefundToALongLogLandsThoughItsCallerHasLeft(t *testing.T) {
+	t.Parallel()
+	for name, interrupt := range map[string]func(faulty, limiter){
+		"its reply is late": func(f faulty, _ limiter) {
+			f.Hold()
+			time.AfterFunc(2*brief, f.Heal)
+		},
+		"the limiter closes": func(_ faulty, l limiter) {
+			time.AfterFunc(100*time.Millisecond, func() { _ = l.Close() })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := startFaulty(t)
+			l := open(t, core.Config{Redis: f.client, Timeout: brief}, nil)
+			direct := open(t, core.Config{Redis: f.server.Client()}, nil)
+			check := core.Check{Limit: core.SlidingLog(100_000, time.Hour)}
+			l.recovers(check)
+			l.settle(l.reserve(check), 0) // so that Redis has the script
+			direct.admitted(500, check)
+			r := l.reserve(costing(check, 1000))
+			direct.admitted(1000, check)
+
+			interrupt(f, l)
+			_ = r.Settle(ctx, 0) // it may time out
+			assert.Eventually(t, func() bool { return direct.peek(check).Used == 1500 }, 30*time.Second, 20*time.Millisecond)
+		})
+	}
+}

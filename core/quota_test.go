@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"testing"
 	"time"
 	_ "time/tzdata"
@@ -102,24 +103,65 @@ func TestQuotaTurnsOnTheBillingDate(t *testing.T) {
 	})
 }
 
-func TestNewScheduleGivesNoFreeQuota(t *testing.T) {
-	onBothStores(t, func(t *testing.T, l limiter, c *clock) {
-		rng, admitted, start := rand.New(rand.NewPCG(5, 5)), 0, c.now()
-		// The caller keeps moving its billing time to just now, or just ahead.
-		for range 400 {
-			limit := core.Quota(2, core.Day).AnchoredAt(c.now().Add(pick(rng, 0, time.Second))).In(pick(rng, time.UTC, zone(t, "Asia/Tokyo")))
-			admitted += l.admitted(3, core.Check{Limit: limit})
-			c.add(pick(rng, time.Second, 2*time.Hour))
-		}
-		assert.LessOrEqual(t, admitted, 2*(1+int(c.now().Sub(start)/day)))
+func anchoredOn(t *testing.T, date string) core.Check {
+	return core.Check{Limit: core.Quota(10, core.Month).AnchoredAt(instant(t, date+" 00:00Z"))}
+}
 
-		c.set(instant(t, "2032-01-10 12:00Z"))
-		utc := core.Check{Limit: core.Quota(2, core.Day)}
-		moved := core.Check{Limit: utc.Limit.In(zone(t, "Atlantic/Cape_Verde"))}
-		assert.Equal(t, 2, l.admitted(2, utc))
-		assert.Equal(t, 13*time.Hour, l.allow(moved).RetryAfter)
-		c.add(13 * time.Hour)
-		assert.Equal(t, 2, l.admitted(3, moved))
+func TestUsageIsCarriedToTheNearestNewBoundary(t *testing.T) {
+	onBothStores(t, func(t *testing.T, l limiter, c *clock) {
+		for _, row := range []struct{ anchor, turns string }{
+			{"2030-01-11", "2031-03-11"}, {"2030-01-13", "2031-03-13"}, {"2030-01-25", "2031-03-25"}, {"2030-01-06", "2031-03-06"},
+		} {
+			c.set(instant(t, "2031-03-05 12:00Z"))
+			before, after := anchoredOn(t, "2030-01-12"), anchoredOn(t, row.anchor)
+			before.Key, after.Key = row.anchor, row.anchor
+			l.admitted(10, before)
+
+			turn := instant(t, row.turns+" 00:00Z")
+			assert.Equal(t, turn.Sub(c.now()), l.allow(after).RetryAfter, row.anchor)
+			current, _ := l.usage(after)
+			assert.True(t, current.End.Equal(turn) && current.Start.Before(c.now()) && current.Used == 10, "%s: %+v", row.anchor, current)
+			c.set(turn.Add(-time.Microsecond))
+			assert.False(t, l.allow(after).Allowed, row.anchor)
+			c.set(turn)
+			assert.Equal(t, 10, l.admitted(11, after), row.anchor)
+			current, previous := l.usage(after)
+			assert.True(t, previous.End.Equal(turn) && current.Start.Equal(turn) && previous.Used == 10, "%s: %+v", row.anchor, previous)
+		}
+	})
+}
+
+func TestPeriodThatHasEndedStaysEnded(t *testing.T) {
+	onBothStores(t, func(t *testing.T, l limiter, c *clock) {
+		for _, anchor := range []string{"2030-01-11", "2030-01-13", "2030-01-20", "2030-01-31"} {
+			c.set(instant(t, "2031-03-05 12:00Z"))
+			before, after := anchoredOn(t, "2030-01-12"), anchoredOn(t, anchor)
+			before.Key, after.Key = anchor, anchor
+			l.admitted(10, before)
+			c.set(instant(t, "2031-03-12 01:00Z"))
+			assert.Equal(t, 10, l.admitted(11, after), anchor)
+			current, previous := l.usage(after)
+			assert.EqualValues(t, 10, previous.Used, anchor)
+			assert.True(t, current.End.Equal(l.peek(after).ResetAt), anchor)
+		}
+	})
+}
+
+func TestCallerWhoKeepsChangingScheduleGainsAtMostDouble(t *testing.T) {
+	onBothStores(t, func(t *testing.T, l limiter, c *clock) {
+		for seed := range uint64(4) {
+			rng, admitted, start := rand.New(rand.NewPCG(seed, 5)), 0, c.now()
+			for range 400 {
+				// The caller moves its billing time to just now, just ahead, or anywhere.
+				ahead := pick(rng, 0, time.Second, time.Duration(rng.Int64N(int64(day))))
+				limit := core.Quota(2, core.Day).AnchoredAt(c.now().Add(ahead)).In(pick(rng, time.UTC, zone(t, "Asia/Tokyo")))
+				check := core.Check{Key: strconv.FormatUint(seed, 10), Limit: limit}
+				l.settle(l.reserve(check), 0) // an empty counter is no fresh start either
+				admitted += l.admitted(pick(rng, 0, 3), check)
+				c.add(pick(rng, time.Second, time.Second, 2*time.Hour))
+			}
+			assert.LessOrEqual(t, admitted, 2*(3+2*int(c.now().Sub(start)/day)))
+		}
 	})
 }
 

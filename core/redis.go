@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/background"
 	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
@@ -44,7 +45,7 @@ func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Ch
 		}
 	}
 	if len(back) > 0 {
-		awaitFor(l.giveBack(back), l.timeout-(time.Since(epoch)-start))
+		background.Await(l.giveBack(back), l.timeout-(time.Since(epoch)-start))
 	}
 	return causes, err
 }
@@ -109,22 +110,9 @@ func (l *Limiter) afterFallback(op *algo.Op, admitted bool, doubt *redisstore.Un
 
 // giveBack sends refunds in the background, and returns a channel that is closed when they are done.
 func (l *Limiter) giveBack(refunds []algo.Op) <-chan struct{} {
-	done := make(chan struct{})
-	l.background.start(func() {
-		defer close(done)
+	return l.background.Go(func() {
 		_, _ = l.settleOnRedis(context.Background(), refunds) // a failure leaves the counter under its limit
 	})
-	return done
-}
-
-// awaitFor returns when done is closed, or after patience.
-func awaitFor(done <-chan struct{}, patience time.Duration) {
-	timer := time.NewTimer(patience)
-	defer timer.Stop()
-	select {
-	case <-done:
-	case <-timer.C:
-	}
 }
 
 // settleOnRedis applies Settle ops. What Redis misses of quotas and of freed slots goes to the ledger.

@@ -186,7 +186,7 @@ func (r *Reservation) renew() {
 	unanswered, _ := l.settleOnRedis(context.Background(), r.slots(1))
 	for _, renewal := range unanswered {
 		// Redis may yet apply it, after the slots have been freed.
-		renewal.Then(func(redisstore.Fate, algo.Outcome) { l.background.start(r.freeAgain) })
+		renewal.Then(func(redisstore.Fate, algo.Outcome) { l.background.Go(r.freeAgain) })
 	}
 	r.renewal.Reset(renewEvery)
 }

@@ -107,3 +107,53 @@ func TestWaitDoesNotPoll(t *testing.T) {
 	require.GreaterOrEqual(t, time.Since(start), 490*time.Millisecond)
 	assert.LessOrEqual(t, calls.Load(), int64(4*50), "a herd would make over a thousand")
 }
+
+func TestCostlyWaiterIsNotStarved(t *testing.T) {
+	newcomers := map[string]func(limiter, core.Check){
+		"Wait":  func(l limiter, c core.Check) { _, _ = l.Wait(ctx, c) },
+		"Allow": func(l limiter, c core.Check) { _, _ = l.Allow(ctx, c) },
+		"MaxWait": func(l limiter, c core.Check) {
+			c.MaxWait = 300 * time.Millisecond
+			_, _ = l.Allow(ctx, c)
+		},
+	}
+	for name, algorithm := range algorithms {
+		for verb, arrive := range newcomers {
+			synctest.Test(t, func(t *testing.T) {
+				l, check := open(t, core.Config{}, nil), core.Check{Limit: algorithm(10, time.Second)}
+				for l.allow(check).Allowed {
+					time.Sleep(20 * time.Millisecond)
+				}
+				alone := l.peek(costing(check, 5)).RetryAfter
+				var others sync.WaitGroup
+				others.Go(func() {
+					for range 500 {
+						time.Sleep(7 * time.Millisecond)
+						others.Go(func() { arrive(l, check) })
+					}
+				})
+				start := time.Now()
+				_, err := l.Wait(ctx, costing(check, 5))
+				require.NoError(t, err)
+				assert.Equal(t, alone, time.Since(start), "%s among %s: it waits no longer than it would alone", name, verb)
+				others.Wait()
+			})
+		}
+	}
+}
+
+func TestCallPassesALineIfThereIsRoomForBoth(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, check := open(t, core.Config{}, nil), core.Check{Limit: core.TokenBucket(10, 10*time.Second)}
+		l.allow(costing(check, 8))
+		go func() { _, _ = l.Wait(ctx, costing(check, 5)) }()
+		synctest.Wait()
+
+		d := l.allow(check)
+		assert.Equal(t, core.OverLimit, d.Reason)
+		assert.Equal(t, 4*time.Second, d.RetryAfter, "3 s for the waiter, and 1 for itself")
+		assert.True(t, l.allow(core.Check{Key: "other", Limit: check.Limit}).Allowed)
+		require.NoError(t, l.Reset(ctx, check))
+		assert.Equal(t, 5, l.admitted(9, check))
+	})
+}

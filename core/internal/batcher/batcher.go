@@ -89,8 +89,9 @@ func New[T any](cfg Config[T]) *Batcher[T] {
 	return b
 }
 
-// Do queues call, and waits until its flight has finished. It gives up after patience, and returns
-// how much of that is left. work is the call's size, where a small call has 1.
+// Do queues call, and waits until its flight has finished. It gives up after patience, which is at most
+// the timeout, and returns how much of that is left. A nil error says only that the flight is over: the outcome
+// is in the call. work is the call's size, where a small call has 1.
 //
 // After an error, the call may still be sent, and its Sender may still be using it.
 func (b *Batcher[T]) Do(ctx context.Context, call T, work int, patience time.Duration) (left time.Duration, err error) {
@@ -115,6 +116,8 @@ func (b *Batcher[T]) add(call T, work int, patience time.Duration) (*batch[T], e
 		return nil, ErrClosed
 	case b.breaker.isOpen():
 		return nil, b.breaker.cause
+	case patience < b.step():
+		return nil, ErrTimeout // the watchdog may sleep for longer than that
 	case b.queuedWork+work > maxQueuedWork:
 		b.reporter.overloaded(time.Now())
 		return nil, ErrOverloaded
@@ -164,7 +167,7 @@ func (b *Batcher[T]) Close() {
 	}
 
 	b.mu.Lock()
-	b.reporter.flush(time.Now(), b.breaker.isFailing())
+	b.reporter.flush(time.Now(), b.breaker.seemsDown())
 	b.cancel()
 	b.mu.Unlock()
 

@@ -69,7 +69,7 @@ func TestAtMostEightFlightsAreUnderWay(t *testing.T) {
 }
 
 func TestCallTimesOutAtItsPatience(t *testing.T) {
-	for _, patience := range []time.Duration{timeout, 37 * ms, ms} {
+	for _, patience := range []time.Duration{timeout, 37 * ms, step} {
 		simulate(t, func(t *testing.T, f *fixture) {
 			f.serve(hang)
 			r := f.startWith(t.Context(), 1, patience).wait()

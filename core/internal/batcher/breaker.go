@@ -22,6 +22,8 @@ type breaker struct {
 	failures   int   // in a row
 	goodProbes int   // in a row
 	probeAt    time.Duration
+	// answeredLate is set if the server has answered since the last failure, though not in time.
+	answeredLate bool
 }
 
 func (k *breaker) isOpen() bool { return k.open }
@@ -29,12 +31,16 @@ func (k *breaker) isOpen() bool { return k.open }
 // isFailing reports whether the breaker is open or on the way there.
 func (k *breaker) isFailing() bool { return k.failures > 0 }
 
+// seemsDown reports whether failures are going on, as opposed to a stall that has passed.
+func (k *breaker) seemsDown() bool { return k.open || (k.isFailing() && !k.answeredLate) }
+
 func (k *breaker) probeIsDue(now time.Duration) bool { return now >= k.probeAt }
 
 // fail counts a failure, and reports whether it opened the breaker.
 func (k *breaker) fail(now time.Duration, err error) (opened bool) {
 	k.explain(err)
 	k.failures++
+	k.answeredLate = false
 	k.goodProbes = 0
 	k.probeAt = now + probeInterval
 	opened = !k.open && k.failures >= failuresToOpen

@@ -24,6 +24,11 @@ const (
 // ErrNotSent is what Send returns if it had no need to ask the server, and so learnt nothing of its health.
 var ErrNotSent = errors.New("nothing was sent")
 
+// Refusal is what Send returns if a server that works cannot take these calls. It is reported, but opens no breaker.
+type Refusal struct{ Cause error }
+
+func (r Refusal) Error() string { return r.Cause.Error() }
+
 // Sender sends one flight at a time.
 type Sender[T any] interface {
 	// Send leaves each call's outcome in the call. It returns an error if the server failed. It may
@@ -183,6 +188,7 @@ func (b *Batcher[T]) finish(f *Flight[T], err error) (busy bool) {
 		b.flights = slices.Delete(b.flights, at, at+1)
 	}
 
+	refusal, isRefusal := errors.AsType[Refusal](err)
 	switch {
 	case err == nil && inTime:
 		b.answers.all++
@@ -191,7 +197,10 @@ func (b *Batcher[T]) finish(f *Flight[T], err error) (busy bool) {
 		b.succeedLocked(f)
 	case err == nil:
 		b.answers.all++
+		b.breaker.answeredLate = true
 	case errors.Is(err, ErrNotSent):
+	case isRefusal:
+		b.reporter.failed(time.Now(), refusal.Cause)
 	case inTime:
 		b.failLocked(err)
 	case b.breaker.isFailing():
@@ -211,7 +220,7 @@ func (b *Batcher[T]) succeedLocked(f *Flight[T]) {
 	closed := b.breaker.succeed(b.now, f.isProbe())
 	if closed {
 		b.emitLocked(Event{Kind: BreakerClosed})
-		b.reporter.recovered(time.Now())
+		b.reporter.breakerClosed(time.Now())
 	} else if !b.breaker.isOpen() {
 		b.reporter.succeeded(time.Now())
 	}

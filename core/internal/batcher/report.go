@@ -9,7 +9,7 @@ const (
 	// causeWait is how long timeouts go unreported. A client that dials again and again takes most
 	// of a second to say that the connection was refused, and a slow link as long to open one.
 	causeWait = 1500 * time.Millisecond
-	// outageGap is the time without a failure that ends an outage in which the breaker never opened.
+	// outageGap is the time without a failure that ends an outage, if the breaker never opened or keeps opening.
 	outageGap = 10 * time.Second
 	// repeatGap is the least time between two reports of overload, or of a short failure.
 	repeatGap = time.Minute
@@ -51,6 +51,7 @@ type reporter struct {
 	outage       outageState
 	firstFailure time.Time
 	lastFailure  time.Time
+	lastEnd      time.Time // of an outage that was reported
 	lastShort    time.Time
 	lastOverload time.Time
 	emit         func(Event)
@@ -71,6 +72,13 @@ func (r *reporter) failed(now time.Time, err error) {
 	}
 }
 
+// breakerClosed ends the outage, unless the last one has only just ended. Then the breaker is flapping.
+func (r *reporter) breakerClosed(now time.Time) {
+	if r.outage == unreported || now.Sub(r.lastEnd) > outageGap {
+		r.recovered(now)
+	}
+}
+
 func (r *reporter) succeeded(now time.Time) {
 	if r.outage == reported && now.Sub(r.lastFailure) > outageGap {
 		r.recovered(now)
@@ -79,6 +87,7 @@ func (r *reporter) succeeded(now time.Time) {
 
 func (r *reporter) recovered(now time.Time) {
 	if r.outage == reported {
+		r.lastEnd = now
 		r.emit(Event{Kind: OutageEnded})
 	} else if r.outage == unreported && now.Sub(r.lastShort) >= repeatGap {
 		r.lastShort = now

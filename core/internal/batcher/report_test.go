@@ -1,6 +1,7 @@
 package batcher
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -130,5 +131,43 @@ func TestBlockedNotifyDelaysNoCall(t *testing.T) {
 			require.NoError(t, r.err)
 			require.Equal(t, ms, r.took)
 		}
+	})
+}
+
+func TestFlappingBreakerIsNotReportedEachTime(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		for range 20 {
+			f.openBreaker()
+			f.serve(answerAfter(ms))
+			f.sleep(3 * probeInterval)
+			require.False(t, f.isOpen())
+		}
+		f.sleep(outageGap)
+		f.call()
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		logged := slices.DeleteFunc(f.heard, func(e Event) bool { return e.Kind == BreakerOpened || e.Kind == BreakerClosed })
+		began, ended := Event{OutageBegan, errRefused}, Event{Kind: OutageEnded}
+		require.Equal(t, []Event{began, ended, began, ended}, logged)
+	})
+}
+
+func TestLateAnswerMakesAnOutageAShortOne(t *testing.T) {
+	simulate(t, func(_ *testing.T, f *fixture) {
+		f.serve(answerAfter(2 * timeout))
+		f.call()
+		f.sleep(2 * causeWait)
+		f.expectEvents(Event{ShortOutage, ErrTimeout})
+	})
+}
+
+func TestRefusalIsReportedAndOpensNoBreaker(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.serve(failAfter(ms, Refusal{errRefused}))
+		for range 2 * failuresToOpen {
+			f.call()
+		}
+		require.False(t, f.isOpen())
+		f.expectEvents(Event{OutageBegan, errRefused})
 	})
 }

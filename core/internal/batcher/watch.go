@@ -17,6 +17,8 @@ const (
 	timerSlack = 2 * time.Millisecond
 )
 
+func (b *Batcher[T]) step() time.Duration { return min(b.cfg.Timeout/steps, longestStep) }
+
 // watchLocked starts the watchdog, unless it is running.
 func (b *Batcher[T]) watchLocked() {
 	if b.watching == nil {
@@ -47,7 +49,7 @@ func (b *Batcher[T]) tick(passed time.Duration) (sleep time.Duration) {
 	b.now += passed
 	b.expireFlightsLocked()
 	b.expireQueueLocked()
-	b.reporter.tick(time.Now(), b.breaker.isFailing())
+	b.reporter.tick(time.Now(), b.breaker.seemsDown())
 	b.summonLocked()
 
 	callsWait := len(b.queue) > 0 || len(b.flights) > 0
@@ -57,7 +59,7 @@ func (b *Batcher[T]) tick(passed time.Duration) (sleep time.Duration) {
 		b.watching = nil
 		return 0
 	}
-	sleep = min(b.cfg.Timeout/steps, longestStep)
+	sleep = b.step()
 	untilNearest := func(batches []*batch[T]) {
 		for _, waiting := range batches {
 			if !waiting.over {

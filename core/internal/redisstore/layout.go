@@ -37,12 +37,12 @@ func (l layout) joins(keys []Key) bool {
 	return !slices.ContainsFunc(keys, func(k Key) bool { return l.group(k) != l.group(keys[0]) })
 }
 
-// nextGroup splits the indexes in todo into the group to send next and the rest, and counts the groups.
+// nextGroup splits the indexes in todo into the group to send next and the rest.
 // The largest allowance goes last. It is the one that others share, and a call that is refused earlier never touches it.
-func (l layout) nextGroup(todo []int, ops []algo.Op, keys []Key) (next, rest []int, groups int) {
+func (l layout) nextGroup(todo []int, ops []algo.Op, keys []Key) (next, rest []int) {
 	groupOf := func(i int) string { return l.group(keys[i]) }
 	if !slices.ContainsFunc(todo, func(i int) bool { return groupOf(i) != groupOf(todo[0]) }) {
-		return todo, nil, 1
+		return todo, nil
 	}
 	largest := map[string]int64{}
 	for _, i := range todo {
@@ -56,7 +56,7 @@ func (l layout) nextGroup(todo []int, ops []algo.Op, keys []Key) (next, rest []i
 			rest = append(rest, i)
 		}
 	}
-	return next, rest, len(largest)
+	return next, rest
 }
 
 func (s *Store) layoutFor(solo bool) layout {

@@ -2,8 +2,10 @@ package redisstore
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +23,8 @@ type node struct {
 
 	profile  atomic.Pointer[profile] // nil before first contact
 	suspect  atomic.Bool             // a run has failed since the profile was made
-	usesSets atomic.Bool
-	// lastTag is the hash tag of a recent request, by which a probe finds its way here.
+	checking sync.Mutex              // held by the sender that makes a profile for its flight
+	// lastTag is the hash tag of a recent request, by which a probe finds its way here. The root node has none.
 	lastTag   atomic.Pointer[string]
 	roundTrip atomic.Int64 // of the latest attempt that was answered, as a time.Duration
 }
@@ -30,7 +32,6 @@ type node struct {
 func newNode(s *Store, addr string) *node {
 	n := &node{store: s, addr: addr, clock: serverClock{base: time.Now()}}
 	n.clock.offset.Store(n.clock.base.UnixMicro())
-	n.lastTag.Store(new("%"))
 	n.errTimeout = fmt.Errorf("headgate: redis at %s: %w of %v", addr, batcher.ErrTimeout, s.cfg.Timeout)
 	n.batcher = batcher.New(batcher.Config[*request]{
 		Timeout:   s.patience,
@@ -40,17 +41,23 @@ func newNode(s *Store, addr string) *node {
 	return n
 }
 
+// scratchKey returns a new key for a check of the node.
+func (n *node) scratchKey() string {
+	if tag := n.lastTag.Load(); tag != nil {
+		return scratchKey(n.store.cfg.Prefix, *tag)
+	}
+	// Behind a proxy, one tag for good could be that of a shard which is down.
+	return scratchKey(n.store.cfg.Prefix, rand.Text())
+}
+
 // submit sends r, and waits for up to patience. It returns nil if r was answered.
 func (n *node) submit(ctx context.Context, r *request, patience time.Duration) (waited time.Duration, err error) {
-	if patience <= 0 {
-		return 0, r.leave(n.errTimeout)
-	}
 	left, waitErr := n.batcher.Do(ctx, r, r.work(), patience)
 	if waitErr == nil {
-		// Its flight is over. If r is not, its reply was lost and is being fetched.
+		// Its flight is over, so r is too, unless another sender is concluding it from its receipt just now.
 		return patience - left, r.leave(n.errTimeout)
 	}
-	r.shared = true
+	r.leftEarly = true
 	return patience - left, r.leave(n.translate(waitErr))
 }
 
@@ -91,7 +98,11 @@ func (n *node) report(e batcher.Event) {
 		cfg.Logger().Error("headgate: Redis is failing, so the failure policy decides",
 			"node", n.addr, "cause", errors.Unwrap(cause), "fix", Remedy(cause, cfg.Prefix))
 	case batcher.OutageEnded:
-		cfg.Logger().Info("headgate: Redis is back", "node", n.addr)
+		if other := n.store.nodeFor(n.scratchKey()); other != n && n != n.store.root {
+			cfg.Logger().Info("headgate: Redis is back, on another node", "node", other.addr, "in place of", n.addr)
+		} else {
+			cfg.Logger().Info("headgate: Redis is back", "node", n.addr)
+		}
 	case batcher.ShortOutage:
 		cfg.Logger().Error("headgate: Redis is back after a moment in which the failure policy decided",
 			"node", n.addr, "cause", errors.Unwrap(cause), "fix", Remedy(cause, cfg.Prefix))

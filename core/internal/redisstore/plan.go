@@ -10,8 +10,8 @@ type plan struct {
 	runs   []*run
 	latest map[runGroup]*run
 	places map[string]place // by key, in the runs that others may join
-	// room is how many requests a new run should have space for.
-	room int
+	// expected is how many requests a new run should have space for.
+	expected int
 }
 
 // runGroup is the same for requests that may share a run.
@@ -28,9 +28,9 @@ type place struct {
 
 // pack returns the runs for requests. It leaves out those whose callers have gone.
 func pack(requests []*request, l layout) []*run {
-	p := plan{layout: l, room: 1, latest: map[runGroup]*run{}, places: make(map[string]place, len(requests))}
+	p := plan{layout: l, expected: 1, latest: map[runGroup]*run{}, places: make(map[string]place, len(requests))}
 	if l == anyKeys {
-		p.room = min(len(requests), runWork)
+		p.expected = min(len(requests), runWork)
 	}
 	for _, r := range requests {
 		r.mu.Lock()
@@ -82,9 +82,9 @@ func (p *plan) runFor(r *request) *run {
 	if into == nil || into.work+work > runWork || p.hasOtherSpec(into, r) {
 		next := &run{
 			script:   script,
-			requests: make([]*request, 0, p.room),
-			counters: make([]counter, 0, p.room*len(r.ops)),
-			places:   make([]uint8, 0, p.room*len(r.ops)),
+			requests: make([]*request, 0, p.expected),
+			counters: make([]counter, 0, p.expected*len(r.ops)),
+			places:   make([]uint8, 0, p.expected*len(r.ops)),
 		}
 		if into != nil {
 			next.ordinal = into.ordinal + 1

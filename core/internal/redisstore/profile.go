@@ -12,6 +12,9 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
+// noScript is the SHA-1 of no script. Asking for it shows whether the user may run EVALSHA.
+const noScript = "0000000000000000000000000000000000000000"
+
 // rightsRetry is how often a node whose user lacks the rights to sorted sets is tried again.
 const rightsRetry = time.Second
 
@@ -35,56 +38,61 @@ func (n *node) prepare(ctx context.Context, requests []*request) (*profile, erro
 		return nil, cmp.Or(err, errAgain)
 	}
 
+	if p := n.currentProfile(); p != nil {
+		return p, nil
+	}
+
+	// One check serves all the flights of a burst.
+	n.checking.Lock()
+	defer n.checking.Unlock()
+	if p := n.currentProfile(); p != nil {
+		return p, nil
+	}
+	p, err := n.check(ctx, n.store.clientWithin(n.store.longestFlight()))
+	if isReply(err) && !slices.ContainsFunc(requests, (*request).charges) {
+		// It takes no writes, say. Reads and Reset may still work, a key at a time.
+		p.layout = singleKey
+		refuseIf(requests, errSolo, func(r *request) bool { return len(r.keys) > 1 })
+		return p, nil
+	}
+	return p, err
+}
+
+// currentProfile returns nil if the node must be checked first.
+func (n *node) currentProfile() *profile {
 	p := n.profile.Load()
 	if p == nil || n.suspect.Load() || p.layout != n.store.layoutFor(false) || (p.setsErr != nil && time.Since(p.madeAt) > rightsRetry) {
-		var err error
-		p, err = n.check(ctx, n.store.clientWithin(n.store.longestFlight()))
-		if isReply(err) && !slices.ContainsFunc(requests, (*request).charges) {
-			// It takes no writes, say. Reads and Reset may still work, a key at a time.
-			p.layout = singleKey
-			refuseIf(requests, errSolo, func(r *request) bool { return len(r.keys) > 1 })
-			return p, nil
-		} else if err != nil {
-			return nil, err
-		}
+		return nil
 	}
-	if p.setsErr != nil || !n.usesSets.Load() {
-		if slices.ContainsFunc(requests, (*request).writesSet) {
-			n.usesSets.Store(true)
-		}
-	}
-	if p.setsErr != nil && refuseIf(requests, p.setsErr, (*request).writesSet) == len(requests) {
-		return nil, p.setsErr
-	}
-	return p, nil
+	return p
 }
+
+// charges reports whether r needs more of Redis than reading and removing.
+func (r *request) charges() bool { return r.writes() && r.mode != algo.Reset }
 
 func (r *request) writesSet() bool {
 	return r.charges() && slices.ContainsFunc(r.ops, func(op algo.Op) bool { return op.Kind.IsSortedSet() })
 }
 
-// refuseIf fails the requests that match, unsent, and counts them.
-func refuseIf(requests []*request, err error, matches func(*request) bool) (count int) {
+// refuseIf fails the requests that match, unsent, and reports whether there were any.
+func refuseIf(requests []*request, err error, matches func(*request) bool) (found bool) {
 	for _, r := range requests {
 		if matches(r) {
 			r.finish(failed, err)
-			count++
+			found = true
 		}
 	}
-	return count
+	return found
 }
 
-// probe tries all that a request may need of the node.
+// probe is a check of a node whose breaker is open.
 func (n *node) probe(ctx context.Context) error {
 	if mustRoute, err := n.learnSlots(ctx); mustRoute {
 		return err
 	}
 	n.store.reloadSlots()
 	// Probes follow each other quickly, and must not pile up on connections that hang.
-	p, err := n.check(ctx, n.store.clientWithin(2*n.store.cfg.Timeout))
-	if err == nil && n.usesSets.Load() {
-		return p.setsErr
-	}
+	_, err := n.check(ctx, n.store.clientWithin(2*n.store.cfg.Timeout))
 	return err
 }
 
@@ -95,7 +103,6 @@ func (n *node) check(ctx context.Context, client redis.UniversalClient) (*profil
 	if last := n.profile.Load(); last != nil {
 		p.dialect.noStruct, p.readsClock = last.dialect.noStruct, last.readsClock
 	}
-	n.suspect.Store(false)
 	err := n.tryDialect(ctx, client, p)
 	if err != nil && !p.dialect.noStruct && isReply(err) && mentions(err, "'struct'") {
 		p.dialect.noStruct = true
@@ -106,10 +113,10 @@ func (n *node) check(ctx context.Context, client redis.UniversalClient) (*profil
 		err = n.tryDialect(ctx, client, p)
 	}
 	if err != nil {
-		n.suspect.Store(true)
 		return p, n.wrap(err)
 	}
 	n.profile.Store(p)
+	n.suspect.Store(false)
 	return p, nil
 }
 
@@ -120,11 +127,12 @@ func (n *node) tryDialect(ctx context.Context, client redis.UniversalClient, p *
 	s := n.store
 	p.dialect.noClock = p.readsClock || s.cfg.Clock != nil
 	p.scripts = scriptsFor(p.dialect)
-	scratch := func() string { return scratchKey(s.cfg.Prefix, *n.lastTag.Load()) }
+	scratch := n.scratchKey
 
 	pipe := client.Pipeline()
 	stringRights := pipe.Eval(ctx, rightsScript(false), []string{scratch()})
 	setRights := pipe.Eval(ctx, rightsScript(true), []string{scratch()})
+	bySHA := pipe.EvalSha(ctx, noScript, []string{scratch()})
 	verifyNumbers := queueSelfTest(ctx, pipe, p.dialect, scratch())
 	readClock := queueClockCheck(ctx, pipe, p, scratch())
 	sentAt := time.Now()
@@ -132,6 +140,9 @@ func (n *node) tryDialect(ctx context.Context, client redis.UniversalClient, p *
 		return err
 	}
 	if err := cmp.Or(stringRights.Err(), verifyNumbers()); err != nil {
+		return err
+	}
+	if err := bySHA.Err(); err != nil && !redis.HasErrorPrefix(err, "NOSCRIPT") {
 		return err
 	}
 	reading, err := readClock()

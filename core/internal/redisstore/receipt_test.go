@@ -222,7 +222,7 @@ func traceCall(t *testing.T, s *Store, owner *redis.Client, mode algo.Mode, op a
 // traceBusyCall traces a call that closely follows another. It tries again if
 // the machine was so slow that the sender went idle, or if a TTL became due.
 func traceBusyCall(t *testing.T, s *Store, owner *redis.Client, op algo.Op) trace {
-	tickAt := func(at time.Time) int64 { return at.UnixMicro() / tick(&op.Spec) }
+	tickAt := func(at time.Time) int64 { return at.UnixMicro() / renewEvery(&op.Spec) }
 	for range 200 {
 		began := time.Now()
 		op.Lease++

@@ -10,7 +10,9 @@ import (
 type terms struct {
 	mode  algo.Mode
 	sweep bool // in place of settling, close a gap in a sliding log
-	solo  bool // one key to a run: no receipt, and none beside the counter
+	// sweepAgain is set after a sweep that failed. That may have moved the gap on, so this one does not stop for lack of one.
+	sweepAgain bool
+	solo       bool // one key to a run: no receipt, and none beside the counter
 	// about is set in a request that has no ops, and asks what became of that run.
 	about *run
 }
@@ -18,17 +20,19 @@ type terms struct {
 // request is the ops of one call that go to Redis together. It holds copies, so nothing in it
 // points to a caller's memory, and a caller can leave at any time.
 //
-// It is queued, and then dropped if its caller leaves, or else packed into a run. A packed request
+// It is queued, and then dropped if its caller leaves, failed if it cannot be sent, or else packed into a run.
+// A packed request
 // becomes answered, failed, or unknown if it may have run and nothing can tell.
 //
 // Whoever concludes its run writes the outcomes. Others read them only once it is answered.
 type request struct {
 	terms
-	ops  []algo.Op
-	keys []Key
-	gaps []gap
-	// shared is set by a caller that left before the flight was over, while a sender may be using r.
-	shared bool
+	ops    []algo.Op
+	keys   []Key
+	gaps   []gap
+	sweeps []<-chan struct{} // each is closed when one of the gaps is
+	// leftEarly is set by a caller that left before the flight was over, while a sender may be using r.
+	leftEarly bool
 
 	mu       sync.Mutex
 	state    requestState
@@ -66,7 +70,7 @@ func newRequest(t terms, indexes []int, ops []algo.Op, keys []Key) *request {
 
 // recycle ends the use of a request that was answered.
 func (r *request) recycle() {
-	if r.shared {
+	if r.leftEarly {
 		return
 	}
 	*r = request{ops: r.ops[:0], keys: r.keys[:0]}

@@ -86,7 +86,7 @@ func (r *run) mayReuseReceipt() bool {
 }
 
 // conclude ends r's requests with a reply, unless r is concluded already. It fails if the reply is malformed.
-func (r *run) conclude(reply reply) (err error) {
+func (r *run) conclude(reply reply, s *Store) (err error) {
 	r.mu.Lock()
 	first := !r.concluded
 	r.concluded = true
@@ -105,9 +105,15 @@ func (r *run) conclude(reply reply) (err error) {
 		state, cause = unknown, errReceiptExpired
 	}
 	r.mu.Unlock()
-	if first {
-		r.finishRequests(state, cause)
+	if !first {
+		return nil
 	}
+	if r.script == settleScript && state == answered {
+		for _, request := range r.requests {
+			s.startSweeps(request)
+		}
+	}
+	r.finishRequests(state, cause)
 	return err
 }
 

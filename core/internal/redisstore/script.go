@@ -37,8 +37,9 @@ var (
 		"BUCKET": int64(algo.Bucket), "FIXED": int64(algo.Fixed), "SLIDING": int64(algo.Sliding),
 		"QUOTA": int64(algo.Quota), "LOG": int64(algo.Log), "SLOTS": int64(algo.InFlight),
 		"UNTIMELY": statusUntimely, "DONE": statusDone, "CANCELLED": statusCancelled, "LACKS_KEY": statusLacksKey,
-		"OVERRUN": actionOverrun, "REFUND": actionRefund, "SWEEP": actionSweep, "CREDIT": actionCredit,
-		"RESET": actionReset, "BLOCK": actionBlock, "USAGE": actionUsage,
+		"OVERRUN": actionOverrun, "REFUND": actionRefund, "SWEEP": actionSweep, "SWEEP_AGAIN": actionSweepAgain,
+		"CREDIT": actionCredit,
+		"RESET":  actionReset, "BLOCK": actionBlock, "USAGE": actionUsage,
 		"MAX_USED": algo.MaxUsed, "MAX_AGE": algo.MaxAge, "YEAR": algo.Year.Span(), "WRAP": 1 << 52,
 		"CLOCK_JITTER": algo.ClockJitter, "LOG_SAMPLES": algo.LogSamples,
 		"NEAR_ENTRIES": nearEntries, "SWEEP_ENTRIES": sweepEntries,
@@ -74,8 +75,8 @@ func scriptsFor(d dialect) *scriptSet {
 		prelude += readLua("struct")
 	}
 	set := new(scriptSet)
-	for kind, files := range scriptFiles {
-		source := prelude + inlineConstants(readLua(files...))
+	for kind, body := range scriptBodies() {
+		source := prelude + body
 		sum := sha1.Sum([]byte(source))
 		set[kind].source = source
 		set[kind].sha = hex.EncodeToString(sum[:])
@@ -84,6 +85,14 @@ func scriptsFor(d dialect) *scriptSet {
 	return set
 }
 
+var scriptBodies = sync.OnceValue(func() (bodies [len(scriptFiles)]string) {
+	for kind, files := range scriptFiles {
+		bodies[kind] = inlineConstants(readLua(files...))
+	}
+	return bodies
+})
+
+// readLua joins files. It empties the lines that are only a comment, so that less is sent.
 func readLua(files ...string) string {
 	var source strings.Builder
 	for _, name := range files {
@@ -91,7 +100,12 @@ func readLua(files ...string) string {
 		if err != nil {
 			panic(err) // the files are embedded
 		}
-		source.Write(text)
+		for line := range strings.Lines(string(text)) {
+			if strings.HasPrefix(strings.TrimSpace(line), "--") {
+				line = "\n"
+			}
+			source.WriteString(line)
+		}
 	}
 	return source.String()
 }

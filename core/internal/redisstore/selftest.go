@@ -54,7 +54,7 @@ func queueSelfTest(ctx context.Context, pipe redis.Pipeliner, d dialect, key str
 			want[0].Advance()
 			algo.Decide(want, step.mode == algo.Take)
 			reply, err := parseReply(text)
-			if err != nil || reply.status != statusDone || runs[i].conclude(reply) != nil || runs[i].requests[0].ops[0].Outcome != want[0].Outcome {
+			if err != nil || reply.status != statusDone || runs[i].replay(reply) != nil || runs[i].requests[0].ops[0].Outcome != want[0].Outcome {
 				return errWrongNumbers
 			}
 		}

@@ -55,16 +55,17 @@ func (s *sender) Send(ctx context.Context, f *batcher.Flight[*request]) error {
 	}
 	p, err := n.prepare(ctx, f.Calls)
 	if err != nil {
-		for _, r := range pack(f.Calls, anyKeys) {
-			r.fail(err)
-		}
+		refuseIf(f.Calls, err, func(*request) bool { return true })
 		if errors.Is(err, errAgain) {
 			return batcher.ErrNotSent
 		}
 		return err
 	}
+	refused := p.setsErr != nil && refuseIf(f.Calls, p.setsErr, (*request).writesSet)
 	runs := pack(f.Calls, p.layout)
-	if len(runs) == 0 {
+	if len(runs) == 0 && refused {
+		return batcher.Refusal{Cause: p.setsErr}
+	} else if len(runs) == 0 {
 		return batcher.ErrNotSent
 	}
 	calls := 0
@@ -252,10 +253,10 @@ func (s *sender) receive(r *run, p *profile, sentAt time.Time) (again bool, err 
 		return r.maySendAgain(), s.node.errTimeout
 	}
 	if r.script == cancelScript {
-		_ = r.requests[0].about.conclude(reply) // a malformed receipt is that run's failure
+		_ = r.requests[0].about.conclude(reply, s.node.store) // a malformed receipt is that run's failure
 		reply.status = statusDone
 	}
-	return false, r.conclude(reply)
+	return false, r.conclude(reply, s.node.store)
 }
 
 // maySendAgain reports whether another attempt at r cannot charge twice.
@@ -283,10 +284,9 @@ func (s *sender) classify(r *run, err error) (again bool, cause error) {
 	case isCrossSlot(err), redis.IsTryAgainError(err):
 		return false, errSolo // while a slot migrates, only scripts with one key get through
 	}
-	s.node.suspect.Store(true)
+	if isRefusal(err) || mentions(err, "script") {
+		s.node.suspect.Store(true)
+	}
 	r.mayHaveRun = r.mayHaveRun || (r.writes && !isRefusal(err))
 	return false, err
 }
-
-// charges reports whether r can add to a counter.
-func (r *request) charges() bool { return r.writes() && r.mode != algo.Reset }

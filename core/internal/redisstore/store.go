@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/background"
 )
 
 // Config is what a Store needs. Only the last two fields may be left out.
@@ -44,6 +45,10 @@ type Store struct {
 	doubts     doubts
 	timekeeper atomic.Pointer[node]
 
+	sweeps    background.Group
+	closing   chan struct{}
+	closeOnce sync.Once
+
 	mu     sync.RWMutex
 	nodes  map[string]*node // by address
 	closed bool
@@ -57,7 +62,8 @@ var (
 
 // New returns a store. It does no I/O.
 func New(cfg Config) *Store {
-	s := &Store{cfg: cfg, patience: cfg.Timeout - cfg.Timeout/64, nodes: map[string]*node{}}
+	s := &Store{cfg: cfg, patience: cfg.Timeout - cfg.Timeout/64, nodes: map[string]*node{}, closing: make(chan struct{})}
+	scriptsFor(dialect{}) // now, so that the first call need not wait for it
 	s.root = newNode(s, s.survey())
 	return s
 }
@@ -91,12 +97,16 @@ func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key) (una
 	for i := range ops {
 		todo = append(todo, i)
 	}
-	var gaps []gap
-	for patience := s.patience; len(todo) > 0; {
-		group, rest, groups := s.layoutFor(t.solo).nextGroup(todo, ops, keys)
+	var sweeps []<-chan struct{}
+	patience := s.patience
+	for len(todo) > 0 {
+		group, rest := s.layoutFor(t.solo).nextGroup(todo, ops, keys)
 		r := newRequest(t, group, ops, keys)
-		// Each group gets a share of the time, so that a node that hangs leaves some for the others.
-		waited, cause := s.nodeFor(keys[group[0]].Text).submit(ctx, r, patience/time.Duration(groups))
+		allowed := patience
+		if reserve := s.patience / 5; len(rest) > 0 && patience > 2*reserve {
+			allowed -= reserve // so that a node that hangs leaves some time for the others
+		}
+		waited, cause := s.nodeFor(keys[group[0]].Text).submit(ctx, r, allowed)
 		patience -= waited
 
 		switch {
@@ -107,10 +117,7 @@ func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key) (una
 					t.mode = algo.Peek // the call is refused, so the other groups only give their figures
 				}
 			}
-			for _, g := range r.gaps {
-				g.op = group[g.op]
-				gaps = append(gaps, g)
-			}
+			sweeps = append(sweeps, r.sweeps...)
 			r.recycle()
 		case errors.Is(cause, errAgain):
 			continue
@@ -128,8 +135,11 @@ func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key) (una
 		}
 		todo = rest
 	}
-	for _, g := range gaps {
-		ops[g.op].Err = s.closeGap(ctx, g, ops[g.op].Spec, keys[g.op])
+	if len(sweeps) > 0 {
+		giveUpAt := time.Now().Add(patience)
+		for _, swept := range sweeps {
+			background.Await(swept, time.Until(giveUpAt))
+		}
 	}
 	return unanswered, nil
 }
@@ -144,6 +154,9 @@ func (s *Store) Now() int64 {
 
 // Close lets the calls under way finish or time out, and stops the store's goroutines.
 func (s *Store) Close() {
+	s.closeOnce.Do(func() { close(s.closing) })
+	s.sweeps.Wait(s.cfg.Timeout)
+
 	var closing sync.WaitGroup
 	closing.Go(s.root.batcher.Close)
 	s.mu.Lock()

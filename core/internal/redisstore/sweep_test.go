@@ -16,6 +16,7 @@ func TestLogIsExactAfterRefundsAndSweepsInAnyOrder(t *testing.T) {
 	for seed, entries := range []int{200, 600, 3 * sweepEntries} {
 		t.Run(fmt.Sprint(entries, " entries"), func(t *testing.T) {
 			l := &longLog{fixture: newFixture(t), Rand: rand.New(rand.NewPCG(uint64(seed), 2)), op: opFor(algo.Log, "a", 100_000)}
+			l.stopOwnSweeps()
 			// The entries fill the window, so that the oldest leave it while the test goes on.
 			l.spacing = l.op.Period / int64(entries)
 			for range entries {
@@ -57,6 +58,14 @@ type longLog struct {
 	charges []algo.Op
 	gaps    []gap
 	sweeps  int
+}
+
+// stopOwnSweeps leaves the sweeping to the test, by sending through a store that is closed and so starts none.
+func (l *longLog) stopOwnSweeps() {
+	closed := open(l.t, l.client, l.store.cfg.Clock)
+	do(l.t, closed, algo.Peek, l.op)
+	closed.Close()
+	l.sender = newSender(closed.root)
 }
 
 func (l *longLog) charge() {
@@ -106,5 +115,24 @@ func TestRefundReturnsOnceItsGapIsSwept(t *testing.T) {
 	// This entry is too far from both ends for one sweep.
 	before, middle := l.used(l.op), l.charges[entries/2]
 	do(t, l.store, algo.Settle, middle.Refund())
+	require.Equal(t, before-middle.Cost, l.used(l.op))
+}
+
+func TestSweepThatIsSentAgainFindsTheGapThatItMoved(t *testing.T) {
+	l := &longLog{fixture: newFixture(t), Rand: rand.New(rand.NewPCG(1, 2)), op: opFor(algo.Log, "a", 100_000), spacing: 1}
+	l.stopOwnSweeps()
+	for range 3 * sweepEntries {
+		l.charge()
+	}
+	before, middle := l.used(l.op), l.charges[sweepEntries+1]
+	l.sendAndNoteGaps(requestFor(algo.Settle, middle.Refund()))
+	first := l.gaps[0]
+	l.sweep() // and its reply is lost
+
+	again := requestFor(algo.Settle, l.op)
+	again.sweep, again.sweepAgain, again.ops[0].At = true, true, first.at
+	l.gaps = nil
+	l.sendAndNoteGaps(again)
+	l.sweep()
 	require.Equal(t, before-middle.Cost, l.used(l.op))
 }

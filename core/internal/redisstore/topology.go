@@ -36,7 +36,8 @@ func Owner(ctx context.Context, client redis.UniversalClient, key string) (serve
 	return server, true
 }
 
-// nodeFor never blocks: a Cluster's keys go to the root node until its slots are known.
+// nodeFor returns the node that holds key. A Cluster's keys go to the root node until go-redis has
+// the slots, since asking it before then would block.
 func (s *Store) nodeFor(key string) *node {
 	if !s.routed.Load() {
 		return s.root
@@ -71,7 +72,7 @@ func (n *node) learnSlots(ctx context.Context) (mustRoute bool, err error) {
 	if !ok || n != s.root {
 		return false, nil
 	}
-	if _, err := c.MasterForKey(ctx, scratchKey(s.cfg.Prefix, *n.lastTag.Load())); err != nil {
+	if _, err := c.MasterForKey(ctx, n.scratchKey()); err != nil {
 		return true, n.wrap(err)
 	}
 	s.routed.Store(true)

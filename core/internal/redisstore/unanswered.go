@@ -85,8 +85,8 @@ func (d *doubts) add(r *run) {
 	d.runs[r] = struct{}{}
 }
 
-// open forgets the runs that have been concluded, and returns the others.
-func (d *doubts) open() []*run {
+// prune forgets the runs that have been concluded, and returns the others.
+func (d *doubts) prune() []*run {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	maps.DeleteFunc(d.runs, func(r *run, _ struct{}) bool { return r.isConcluded() })
@@ -96,7 +96,7 @@ func (d *doubts) open() []*run {
 // Recover asks Redis what became of the Unanswered ops, and reports whether any is still in doubt.
 // It must be called, again and again, for as long as one is.
 func (s *Store) Recover() (stillInDoubt bool) {
-	runs := s.doubts.open()
+	runs := s.doubts.prune()
 	var asking sync.WaitGroup
 	for part := range slices.Chunk(runs, len(runs)/askers+1) {
 		asking.Go(func() {
@@ -110,5 +110,5 @@ func (s *Store) Recover() (stillInDoubt bool) {
 		})
 	}
 	asking.Wait()
-	return len(s.doubts.open()) > 0
+	return len(s.doubts.prune()) > 0
 }

@@ -15,6 +15,7 @@ const (
 	actionOverrun = iota + 1
 	actionRefund
 	actionSweep
+	actionSweepAgain
 	actionAdd
 	actionCredit
 	actionReset
@@ -24,6 +25,8 @@ const (
 
 func (r *request) action(op *algo.Op) byte {
 	switch {
+	case r.sweepAgain:
+		return actionSweepAgain
 	case r.sweep:
 		return actionSweep
 	case r.mode == algo.Settle && op.Cost < 0:
@@ -182,19 +185,19 @@ func (c *counter) appendSpec(b []byte, now int64) []byte {
 		room = max(min(room, sp.Cap-1), 0)
 	}
 	b = append(b, byte(sp.Kind))
-	return appendNumbers(b, sp.N, sp.Period, c.bounds.From, c.bounds.Until, tick(sp), c.ttl(now)/1000, room, sp.Cap, sp.Lockout)
+	return appendNumbers(b, sp.N, sp.Period, c.bounds.From, c.bounds.Until, renewEvery(sp), c.ttl(now)/1000, room, sp.Cap, sp.Lockout)
 }
 
-// tick is how often a key's TTL is renewed. Between renewals a counter is written in place, which
+// renewEvery is how often a key's TTL is renewed. Between renewals a counter is written in place, which
 // costs Redis a third of the time and replicates as fewer bytes.
-func tick(sp *algo.Spec) int64 { return max(min(sp.Period/8, 60*algo.Second), 1) }
+func renewEvery(sp *algo.Spec) int64 { return max(min(sp.Period/8, 60*algo.Second), 1) }
 
 // ttl is how long a key lives after a renewal, in microseconds, overruns and lockouts aside.
 func (c *counter) ttl(now int64) int64 {
 	const rounding = 2000 // to milliseconds, by us and by Redis
 	switch sp := c.spec; sp.Kind {
 	case algo.Bucket:
-		return max(sp.Period, sp.FillTime()) + tick(sp) + rounding
+		return max(sp.Period, sp.FillTime()) + renewEvery(sp) + rounding
 	case algo.Sliding:
 		return 2*sp.Period + rounding
 	case algo.Quota:

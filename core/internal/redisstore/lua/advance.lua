@@ -25,11 +25,11 @@ end
 --
 --   at, start, used, aux, lock   as in algo.State
 --   load                         what counts against the capacity
---   inPlace                      the key's TTL was renewed in this tick and this window, and can stay
+--   inPlace                      the key's TTL was renewed in this window, and since the clock last passed a multiple of renewEvery
 --   mended                       the clock has stepped back, or a quota's end has moved on, so the state
 --                                must be stored even if nothing is charged
 --   ended                        the value holds the usage of a quota's period that is over
-local function advance(value, now, kind, n, period, from, till, tick)
+local function advance(value, now, kind, n, period, from, till, renewEvery)
   local format, written, age, used, aux, lock
   if #value == 28 then
     format, written, age, used, aux = read(STATE, value)
@@ -90,6 +90,6 @@ local function advance(value, now, kind, n, period, from, till, tick)
 
   if used == 0 and (kind ~= SLIDING or aux == 0) then start = at end
   if at - start > MAX_AGE then start = at - MAX_AGE end
-  local inPlace = format == 1 and written >= now - now % tick and (kind == BUCKET or written >= start) and not mended
+  local inPlace = format == 1 and written >= now - now % renewEvery and (kind == BUCKET or written >= start) and not mended
   return at, start, used, aux, lock, used + carried, inPlace, mended, ended
 end

@@ -2,6 +2,9 @@
 -- and then charge. It leaves alone the counters that the short path has charged, unless a call joins
 -- them to one that it could not.
 --
+-- It carries on with these of short.lua: found and charged, each counter's value before and after; ttls;
+-- jointTight; and calls, which is where the calls begin on the wire.
+--
 --   call   how many ops (1 byte); whether it only peeks (1 byte); the ops
 --   op     its counter's place in KEYS (1 byte); whether it is a shadow (1 byte); its cost; its lease (8 bytes)
 --
@@ -13,7 +16,7 @@ local OP, OP_SIZE = '>BBI7c8', 17
 local specs, previousKeys, opened, leaving = {}, {}, {}, {}
 local log, slots
 
-local function readRuns()
+local function readStretches()
   local k, position = 0, body
   local side, lastSide = counters, #keys - (id and 1 or 0)
   while k < counters do
@@ -106,7 +109,7 @@ local function save(k, c)
   return false
 end
 
-readRuns()
+readStretches()
 ttls = ttls or {}
 while calls <= #wire do
   local size, peek, k = wire:byte(calls, calls + 2)

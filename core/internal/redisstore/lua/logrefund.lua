@@ -27,10 +27,10 @@ local function renumber(log, key, members, total, backward)
   call('ZREM', key, unpack(removed))
 end
 
--- closeGap closes the gap after time, if it can by renumbering up to most entries. Otherwise it returns
--- the time that the gap now follows, and how many entries are still after it. With push, it moves the gap on meanwhile.
-local function closeGap(log, c, time, most, push)
-  local key = c.key
+-- closeGap closes the gap after time, if the action may renumber enough entries. Otherwise it returns
+-- the time that the gap now follows, and how many entries are still after it. A sweep moves the gap on meanwhile.
+local function closeGap(log, c, time, action)
+  local key, most = c.key, action == REFUND and NEAR_ENTRIES or SWEEP_ENTRIES
   local rank = log.countBefore(key, time + 1)
   if rank <= c.stale then return end
   local pair = call('ZRANGE', key, whole(rank - 1), whole(rank))
@@ -38,13 +38,13 @@ local function closeGap(log, c, time, most, push)
   local later, laterBefore = log.entry(pair[2])
   if not earlier or not later then return end
   local total = (earlierBefore + earlierCost) % WRAP
-  if total == laterBefore then return end
+  if total == laterBefore and action ~= SWEEP_AGAIN then return end
 
   local after = call('ZCARD', key) - rank
-  if rank - c.stale <= math.min(after, most) then
+  if total ~= laterBefore and rank - c.stale <= math.min(after, most) then
     return renumber(log, key, call('ZRANGE', key, whole(c.stale), whole(rank - 1)), laterBefore, true)
   end
-  if after > most and not push then return time, after end
+  if after > most and action == REFUND then return time, after end
   local members = call('ZRANGE', key, whole(rank), whole(rank + most - 1))
   renumber(log, key, members, total, false)
   if after > most then return log.entry(members[most]) or time + 1, after - most end

@@ -136,15 +136,16 @@ end
 local function applyToLog(key, spec, op)
   log = log or loadLog()
   local action = op.action
-  local c = log.open(key, spec, spec.lockout > 0 and (action == REFUND or action == SWEEP))
+  local sweeps = action == SWEEP or action == SWEEP_AGAIN
+  local c = log.open(key, spec, spec.lockout > 0 and (action == REFUND or sweeps))
   local gapAt, entriesAfter, changed
   if action == REFUND then
     if not refundLog(log, c, op.amount, op.at) then return 0 end
     setLock(c, lockAfterRefund(c, op))
-    gapAt, entriesAfter = closeGap(log, c, op.at, NEAR_ENTRIES, false)
-  elseif action == SWEEP then
+    gapAt, entriesAfter = closeGap(log, c, op.at, action)
+  elseif sweeps then
     if not c.newest then return 0 end
-    gapAt, entriesAfter = closeGap(log, c, op.at, SWEEP_ENTRIES, true)
+    gapAt, entriesAfter = closeGap(log, c, op.at, action)
     -- The gap may have been what made the log look full.
     if c.lock > 0 and c.load >= spec.cap then setLock(c, lockAfterRefund(log.open(key, spec, true), op)) end
   elseif action == CREDIT then

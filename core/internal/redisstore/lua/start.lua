@@ -1,4 +1,5 @@
 -- How every script begins. script.go lists the files of each, and the constants that they share with Go.
+-- Before this file it puts clock, which is the server's time or nil, and if need be struct.lua.
 --
 -- Numbers on the wire are unsigned and big-endian: 1 byte where it says so, and otherwise 7.
 -- Times are microseconds. Every number is an integer below 2^53, and so exact in Lua.

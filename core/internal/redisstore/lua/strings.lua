@@ -6,10 +6,10 @@
 local function whole(n) return string.format('%.0f', n) end
 
 local function readSpec(position)
-  local kind, n, period, from, till, tick, ttl, room, cap, lockout, after = read('>BI7I7I7I7I7I7I7I7I7', wire, position)
+  local kind, n, period, from, till, renewEvery, ttl, room, cap, lockout, after = read('>BI7I7I7I7I7I7I7I7I7', wire, position)
   return {
     kind = kind, n = n, period = period, from = from, till = till,
-    tick = tick, ttl = ttl, room = room, cap = cap, lockout = lockout,
+    renewEvery = renewEvery, ttl = ttl, room = room, cap = cap, lockout = lockout,
   }, after
 end
 
@@ -50,7 +50,7 @@ end
 -- openString returns a stored value as of time. A damaged one counts as unused.
 local function openString(key, spec, value, time)
   local at, start, used, aux, lock, load, inPlace, mended, ended =
-    advance(value, time, spec.kind, spec.n, spec.period, spec.from, spec.till, spec.tick)
+    advance(value, time, spec.kind, spec.n, spec.period, spec.from, spec.till, spec.renewEvery)
   if not at then return openString(key, spec, EMPTY, time) end
   return {
     key = key, spec = spec, at = at, start = start, used = used, aux = aux, lock = lock, load = load,
