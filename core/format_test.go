@@ -45,17 +45,17 @@ func eachFormat1(t *testing.T, do func(i int, check core.Check)) {
 }
 
 // fixture returns the lines of the file: a key, and its value or one member's score and value, in hex.
-func fixture(t *testing.T) []string {
+func fixture(t *testing.T, name string) []string {
 	t.Helper()
-	text, err := os.ReadFile("testdata/format1.txt")
+	text, err := os.ReadFile("testdata/" + name)
 	require.NoError(t, err)
 	return strings.Split(strings.TrimSpace(strings.ReplaceAll(string(text), "\r", "")), "\n")
 }
 
-func TestFormat1IsRead(t *testing.T) {
-	t.Parallel()
-	client, c := redistest.Start(t).Client(), newClock()
-	for _, line := range fixture(t) {
+// loadFixture puts a fixture's keys in Redis.
+func loadFixture(t *testing.T, client *redis.Client, name string) {
+	t.Helper()
+	for _, line := range fixture(t, name) {
 		fields := strings.Fields(line)
 		value, err := hex.DecodeString(fields[len(fields)-1])
 		require.NoError(t, err)
@@ -65,6 +65,12 @@ func TestFormat1IsRead(t *testing.T) {
 			require.NoError(t, client.Do(ctx, "zadd", fields[0], fields[1], value).Err())
 		}
 	}
+}
+
+func TestFormat1IsRead(t *testing.T) {
+	t.Parallel()
+	client, c := redistest.Start(t).Client(), newClock()
+	loadFixture(t, client, "format1.txt")
 	c.add(80 * time.Second)
 	l := open(t, core.Config{Redis: client}, c)
 	eachFormat1(t, func(i int, check core.Check) {
@@ -84,7 +90,7 @@ func TestFormat1IsWritten(t *testing.T) {
 		c.add(70 * time.Second)
 	}
 	lines := dump(client)
-	assert.Subset(t, fixture(t), lines, strings.Join(lines, "\n"))
+	assert.Subset(t, fixture(t, "format1.txt"), lines, strings.Join(lines, "\n"))
 	assert.GreaterOrEqual(t, len(lines), len(format1))
 }
 
@@ -103,4 +109,29 @@ func dump(client *redis.Client) (lines []string) {
 	}
 	slices.Sort(lines)
 	return lines
+}
+
+// besideQuota is the check of testdata/beside1.txt, which holds a day that has ended, and a block during a lockout.
+var besideQuota = core.Check{Name: "daily", Key: "acme", Limit: core.Quota(5, core.Day).WithLockout(time.Hour)}
+
+func TestKeysBesideACounterAreWritten(t *testing.T) {
+	t.Parallel()
+	client, c := redistest.Start(t).Client(), newClock()
+	l := open(t, core.Config{Redis: client}, c)
+	l.allow(costing(besideQuota, 3))
+	c.add(day)
+	l.allow(costing(besideQuota, 5))
+	require.NoError(t, l.Block(ctx, time.Minute, besideQuota))
+	assert.Equal(t, fixture(t, "beside1.txt"), dump(client))
+}
+
+func TestKeysBesideACounterAreRead(t *testing.T) {
+	t.Parallel()
+	client, c := redistest.Start(t).Client(), newClock()
+	loadFixture(t, client, "beside1.txt")
+	c.add(day)
+	l := open(t, core.Config{Redis: client}, c)
+	assert.Equal(t, [2]int64{3, 5}, l.usedByPeriod(besideQuota))
+	require.NoError(t, l.Adjust(ctx, -1, besideQuota))
+	assert.Equal(t, time.Minute, l.allow(besideQuota).RetryAfter, "the lockout is lifted, and the block is not")
 }

@@ -165,7 +165,7 @@ func queueClockCheck(ctx context.Context, pipe redis.Pipeliner, p *profile, key 
 		cmd := pipe.Time(ctx)
 		return func() (int64, error) { return cmd.Val().UnixMicro(), cmd.Err() }
 	}
-	// With its deadline past, the script that decides gives only the time. Redis then has it at hand for the first request.
+	// With its deadline past, a script gives only the time.
 	op := algo.Op{Spec: algo.Spec{Kind: algo.Fixed}}
 	untimely := queueRun(ctx, pipe, dialect{noStruct: p.dialect.noStruct}, algo.Peek, key, op, timing{})
 	return func() (int64, error) {

@@ -21,6 +21,8 @@ const (
 	decideScript scriptKind = iota
 	settleScript
 	cancelScript
+	// checkScript is the start of decideScript. It is enough to check a server, and much quicker for miniredis to compile.
+	checkScript
 )
 
 // scriptFiles lists each script's files, in order.
@@ -28,6 +30,7 @@ var scriptFiles = [...][]string{
 	decideScript: {"start", "advance", "short", "strings", "quota", "log", "slots", "judge"},
 	settleScript: {"start", "advance", "strings", "quota", "block", "log", "slots", "logrefund", "settle"},
 	cancelScript: {"start", "cancel"},
+	checkScript:  {"start", "advance", "short"},
 }
 
 // luaNumbers and luaStrings are the scripts' constants. Their values are put in place of their

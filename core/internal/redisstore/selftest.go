@@ -62,12 +62,12 @@ func queueSelfTest(ctx context.Context, pipe redis.Pipeliner, d dialect, key str
 	}
 }
 
-// queueRun queues a run of one op, with its script's source.
+// queueRun queues a run of one op, with checkScript's source.
 func queueRun(ctx context.Context, pipe redis.Pipeliner, d dialect, mode algo.Mode, key string, op algo.Op, t timing) *run {
 	only := &request{terms: terms{mode: mode}, ops: []algo.Op{op}, keys: []Key{{Text: key}}}
 	r := pack([]*request{only}, singleKey)[0]
 	r.sendSource = true
-	r.cmd = r.command(ctx, scriptsFor(d), t)
+	r.cmd = r.command(ctx, &scriptSet{decideScript: scriptsFor(d)[checkScript]}, t)
 	_ = pipe.Process(ctx, once{r.cmd}) // this only queues it
 	return r
 }
