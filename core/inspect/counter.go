@@ -21,9 +21,11 @@ type Counter struct {
 
 	// Limit is what the counter was judged by. Redis does not store it, so it is zero unless it was given. Then
 	// Capacity is 0, and a token bucket's Used is as of its last write.
-	Limit          core.Limit
+	Limit core.Limit
+	// Capacity is how much can be used before a request is refused. It includes a quota's overage.
 	Capacity, Used int64
-	LockedOut      bool
+	// LockedOut is set while a lockout or a block lasts.
+	LockedOut bool
 	// RetryAfter is the wait until one more request fits; without a Limit, until the lockout ends.
 	RetryAfter time.Duration
 	// ResetAfter is the wait until the allowance is whole. It is 0 for a token bucket without a Limit.

@@ -1,5 +1,5 @@
-// Package inspect looks into the Redis behind a [core.Limiter]: it lists and clears counters, and checks that the
-// server is fit for them. It is what the headgate command is made of.
+// Package inspect looks into the Redis behind a [core.Limiter]: it lists and clears counters, lists quotas' closed
+// periods, and checks that the server is fit for them. It is what the headgate command is made of.
 //
 // Every figure comes from the limiter's own script and Redis's clock. There is no failure policy: if Redis fails, so
 // does the call.
@@ -73,7 +73,7 @@ func (in *Inspector) Scan(ctx context.Context, q Query, visit func(Counter)) err
 	var total int64
 	var ops []algo.Op
 	var limits []core.Limit
-	return in.scanKeys(ctx, q.Name, q.Keys, func(found []stored, looked int) error {
+	return in.scanKeys(ctx, q, in.parse, func(found []stored, looked int) error {
 		ops, limits = ops[:0], limits[:0]
 		for i := range found {
 			var candidates []core.Limit
@@ -121,7 +121,8 @@ func (in *Inspector) Read(ctx context.Context, checks ...core.Check) ([]Counter,
 	return counters, nil
 }
 
-// Reset makes the counters' allowances whole, and lifts their lockouts. After an error, some may have been reset.
+// Reset makes the counters' allowances whole, and lifts their lockouts and blocks. A quota keeps its previous period.
+// After an error, some may have been reset.
 func (in *Inspector) Reset(ctx context.Context, counters ...Counter) error {
 	found, ops := make([]stored, len(counters)), make([]algo.Op, len(counters))
 	for i, c := range counters {

@@ -51,14 +51,14 @@ func (in *Inspector) masters(ctx context.Context) ([]redis.UniversalClient, erro
 	return sorted, in.explain(err)
 }
 
-// scanKeys calls page after each step with the counters that it found, perhaps none, and about how many keys it
-// looked at. An empty name or no keys means any. As with SCAN, a counter may come twice.
-func (in *Inspector) scanKeys(ctx context.Context, name string, keys []string, page func(found []stored, looked int) error) error {
+// scanKeys calls page after each step with the counters that parse accepts and q picks, perhaps none, and about
+// how many keys it looked at. As with SCAN, a counter may come twice.
+func (in *Inspector) scanKeys(ctx context.Context, q Query, parse func(key string) (stored, bool), page func(found []stored, looked int) error) error {
 	nodes, err := in.masters(ctx)
 	if err != nil {
 		return err
 	}
-	f := newFilter(name, keys)
+	f := newFilter(q.Name, q.Keys)
 	pattern := globEscaper.Replace(in.prefix) + "{" + f.tagPattern() + "}*"
 	var found []stored
 	for _, node := range nodes {
@@ -72,7 +72,7 @@ func (in *Inspector) scanKeys(ctx context.Context, name string, keys []string, p
 			}
 			found = found[:0]
 			for _, key := range names {
-				if c, ok := in.parse(key); ok && f.admit(&c) {
+				if c, ok := parse(key); ok && f.admit(&c) {
 					found = append(found, c)
 				}
 			}
