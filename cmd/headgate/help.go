@@ -42,7 +42,7 @@ headgate status alice --rule login --limit '5/15m sliding log'
 headgate status --api-key < key.txt`,
 }, {
 	name: "reset", synopsis: "CALLER", run: reset, flags: callerFlags,
-	summary: "clear one caller's usage, and lift their lockouts",
+	summary: "clear one caller's usage, and lift their lockouts and blocks",
 	about:   aboutCallers + "\n\nWithout --rule it clears all of the caller's counters but quotas.",
 	examples: `headgate reset 203.0.113.7 --rule login
 headgate reset alice

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/core/inspect"
@@ -15,8 +14,7 @@ type limits struct {
 	only  string // a rule's name, or "" for all
 	plan  string
 	rules map[string]*rulesfile.Rule
-	// given is --limit. Counters are read under judge, which also sees a lockout that the operator left out.
-	given, judge core.Limit
+	given core.Limit // from --limit
 }
 
 func limitsFrom(opts *options) (*limits, error) {
@@ -39,9 +37,6 @@ func limitsFrom(opts *options) (*limits, error) {
 func (l *limits) parse(text string) error {
 	if err := l.given.UnmarshalText([]byte(text)); err != nil {
 		return exitError{exitUsage, fmt.Errorf("--limit: %w", err)}
-	}
-	if l.judge = l.given.WithLockout(time.Second); l.judge.Validate() != nil {
-		l.judge = l.given
 	}
 	return nil
 }
@@ -76,7 +71,7 @@ func (l *limits) fromFlag() bool { return l.given != core.Limit{} }
 // of returns the limits that a caller may be under: only the service knows their plan.
 func (l *limits) of(name, key string) []core.Limit {
 	if l.fromFlag() {
-		return []core.Limit{l.judge}
+		return []core.Limit{l.given}
 	}
 	rule := l.rules[name]
 	if rule == nil {

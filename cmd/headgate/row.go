@@ -16,9 +16,11 @@ type row struct {
 	Algorithm string  `json:"algorithm"`
 	Period    float64 `json:"period_seconds"`
 	Used      int64   `json:"used"`
-	// Limit and Capacity are left out if they are unknown.
+	// Limit and Capacity are left out if they are unknown. A quota's Capacity includes the overage
+	// that it allows, and Overage is how much of Used is beyond the plan.
 	Limit     string `json:"limit,omitempty"`
 	Capacity  *int64 `json:"capacity,omitempty"`
+	Overage   int64  `json:"overage,omitempty"`
 	Shadow    bool   `json:"shadow,omitempty"`
 	Throttled bool   `json:"throttled"`
 	LockedOut bool   `json:"locked_out"`
@@ -65,10 +67,10 @@ func (l *limits) rows(counters []inspect.Counter, n *notes) []row {
 			}
 			continue
 		}
-		if l.fromFlag() {
-			c.Limit = l.given
-		}
 		r.Limit, r.Capacity, r.Shadow = c.Limit.String(), &c.Capacity, c.Limit == c.Limit.Shadow()
+		if plan, _ := c.Limit.Rate(); c.Algorithm == "quota" {
+			r.Overage = max(c.Used-plan, 0)
+		}
 	}
 	return rows
 }
@@ -116,6 +118,8 @@ func (r *row) state() string {
 		state = "locked out"
 	case r.Throttled:
 		state = "throttled"
+	case r.Overage > 0:
+		return grouped(r.Overage) + " in overage, resets in " + wait(r.ResetIn)
 	case r.ResetIn > 0 && r.Period > 0:
 		return "resets in " + wait(r.ResetIn)
 	default:

@@ -83,7 +83,7 @@ func find(ctx context.Context, con console, inspector *inspect.Inspector, who *c
 	if l.fromFlag() {
 		var checks []core.Check
 		for _, key := range who.keys {
-			checks = append(checks, core.Check{Name: l.only, Key: key, Limit: l.judge})
+			checks = append(checks, core.Check{Name: l.only, Key: key, Limit: l.given})
 		}
 		found, err = inspector.Read(ctx, checks...)
 		found = slices.DeleteFunc(found, func(c inspect.Counter) bool { return c.Used == 0 && !c.LockedOut })

@@ -4,10 +4,13 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/gate"
 	"github.com/headgate/headgate/keyfunc"
 	"github.com/headgate/headgate/rulesfile"
 )
@@ -113,4 +116,61 @@ func TestRulesFileGivesKeysAndLimits(t *testing.T) {
 
 	assert.Contains(t, s.run(exitOK, "reset", "alice", "--rules", path), "Cleared 1 counter ")
 	assert.Contains(t, s.run(exitOK, "status", "global", "--rules", path), "would be throttled", "alice's reset left it alone")
+}
+
+func TestAQuotaIsThrottledOnlyOnceItsOverageIsUsedUp(t *testing.T) {
+	s, _ := standalone(t)
+	limit := core.Quota(3, core.Month).WithOverage(2).AnchoredAt(time.Now().Add(-time.Hour))
+	rule := gate.Rule{Name: "monthly", Key: byUser, Limit: limit}
+	path := writeFile(t, "rules:\n  monthly: {key: header User, limit: 3/month overage 2}\n")
+	s.request(rule, 3, peer, "within")
+	s.request(rule, 4, peer, "over")
+	s.request(rule, 5, peer, "spent")
+
+	assert.Regexp(t, `3 of 5 +resets in`, s.run(exitOK, "status", "within", "--rules", path))
+	assert.Regexp(t, `4 of 5 +1 in overage, resets in`, s.run(exitOK, "status", "over", "--rules", path))
+	assert.Regexp(t, `5 of 5 +throttled for`, s.run(exitOK, "status", "spent", "--rule", "monthly", "--limit", "3/month overage 2"))
+	report := decoded[topReport](s, exitOK, "top", "--rules", path).Rules[0]
+	require.Equal(t, []string{"monthly spent 5 of 5"}, usages(report.Throttled))
+	assert.EqualValues(t, 2, report.Throttled[0].Overage)
+}
+
+func TestABlockIsShownAndResetLiftsIt(t *testing.T) {
+	s, server := standalone(t)
+	for _, text := range []string{"5/min", "5/min token bucket", "5/min fixed window", "5/min sliding log", "5/month overage 2"} {
+		limit, err := core.ParseLimit(text)
+		require.NoError(t, err)
+		rule := gate.Rule{Name: "api", Key: byUser, Limit: limit}
+		require.NoError(t, s.gate.Limiter().Block(t.Context(), time.Hour, rule.Check("alice")))
+
+		for _, flags := range [][]string{nil, {"--rule", "api", "--limit", text}} {
+			rows := decoded[callerReport](s, exitOK, append([]string{"status", "alice"}, flags...)...).Counters
+			require.Len(t, rows, 1, text)
+			assert.True(t, rows[0].LockedOut && rows[0].Throttled, text)
+			assert.Zero(t, rows[0].Used, text)
+			assert.InDelta(t, 3600, rows[0].RetryIn, 30, text)
+			assert.Contains(t, s.run(exitOK, append([]string{"top"}, flags...)...), "1 caller, 1 throttled", text)
+		}
+		s.run(exitOK, "reset", "alice", "--rule", "api")
+		assert.Empty(t, server.Client().Keys(t.Context(), "*:b").Val(), text)
+		assert.Equal(t, http.StatusOK, s.request(rule, 1, peer, "alice"), text)
+		s.run(exitOK, "reset", "alice", "--rule", "api")
+	}
+}
+
+func TestResetKeepsThePreviousPeriod(t *testing.T) {
+	s, _ := standalone(t)
+	end := time.Now().Add(2 * time.Second)
+	rule := gate.Rule{Name: "api", Key: byUser, Limit: core.Quota(50, core.Minute).AnchoredAt(end)}
+	s.request(rule, 3, peer, "alice")
+	// The block keeps the counter in use, with the closed period still in it.
+	require.NoError(t, s.gate.Limiter().Block(t.Context(), time.Hour, rule.Check("alice")))
+	time.Sleep(time.Until(end)) // for the period to end on Redis's clock
+
+	s.run(exitOK, "reset", "alice", "--rule", "api")
+	assert.Equal(t, http.StatusOK, s.request(rule, 1, peer, "alice"))
+	current, previous, err := s.gate.Limiter().Usage(t.Context(), rule.Check("alice"))
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, current.Used)
+	assert.EqualValues(t, 3, previous.Used)
 }

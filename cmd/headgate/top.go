@@ -109,7 +109,7 @@ func summarize(b *board, l *limits) topReport {
 		r.Rules = append(r.Rules, rule)
 	}
 	if slices.ContainsFunc(r.Rules, ruleReport.lacksLimit) {
-		r.Notes.add("Without a limit, a bar is relative to the heaviest caller, and only a lockout counts as throttled.")
+		r.Notes.add("Without a limit, a bar is relative to the heaviest caller, and only a lockout or a block counts as throttled.")
 	}
 	if b.overflow {
 		r.Notes.add("Only " + counted(maxSections, "rule") + " are shown: pass --rule for another.")
