@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -21,6 +22,7 @@ type figures struct {
 	Limit       int64     `json:"limit"`
 	Used        int64     `json:"used"`
 	Remaining   int64     `json:"remaining"`
+	Overage     int64     `json:"overage,omitzero"`
 	ResetAt     time.Time `json:"reset_at"`
 	ResetAfter  int64     `json:"reset_after"`
 	RetryAfter  int64     `json:"retry_after,omitzero"`
@@ -55,13 +57,15 @@ func (g *Guard) ServeUsage(x Exchange) error {
 
 	standings := []standing{}
 	for i := range decisions {
-		switch d := &decisions[i]; {
-		case d.Shadow:
-		case d.StoreErr != nil:
-			return respondError(x, http.StatusServiceUnavailable)
-		default:
-			standings = append(standings, newStanding(checks[i].Limit, d))
+		d := &decisions[i]
+		if d.Shadow {
+			continue
 		}
+		period, err := g.periodOf(ctx, checks[i])
+		if err != nil || d.StoreErr != nil {
+			return respondError(x, http.StatusServiceUnavailable)
+		}
+		standings = append(standings, newStanding(checks[i].Limit, d, period))
 	}
 	body, err := json.Marshal(map[string][]standing{"limits": standings})
 	if err != nil {
@@ -72,18 +76,38 @@ func (g *Guard) ServeUsage(x Exchange) error {
 	return x.Respond(http.StatusOK, append(body, '\n'))
 }
 
-func newStanding(limit core.Limit, d *core.Decision) standing {
+// periodOf returns the period in which a quota's usage counts, given a check that has been peeked at. After a change
+// of zone or anchor only the store knows that. The period is zero for any other limit, and if the peek failed.
+func (g *Guard) periodOf(ctx context.Context, check core.Check) (core.PeriodUsage, error) {
+	peekedAt := storeNow(check.Result)
+	_, end := check.Limit.PeriodAt(peekedAt)
+	if end.IsZero() || check.Result.StoreErr != nil {
+		return core.PeriodUsage{}, nil
+	}
+	limiter := g.gate.config.Limiter
+	current, _, err := limiter.Usage(ctx, check)
+	if err == nil && current.Start.After(peekedAt) {
+		// The period has turned since the peek, so the check's Result is that of the one before.
+		_, err = limiter.Peek(ctx, check)
+	}
+	return current, err
+}
+
+func newStanding(limit core.Limit, d *core.Decision, period core.PeriodUsage) standing {
 	s := standing{Name: d.Name, Policy: limit.String(), Unlimited: d.ResetAt.IsZero()}
 	if s.Unlimited {
 		return s
 	}
 	f := &figures{Limit: d.Limit, Used: d.Used, Remaining: d.Remaining, ResetAt: d.ResetAt, LockedOut: d.LockedOut}
 	f.RetryAfter, _ = retryAfter(d)
-	now := storeNow(d)
-	if f.PeriodStart, f.PeriodEnd = limit.PeriodAt(now); f.PeriodEnd.After(f.ResetAt) {
-		f.ResetAt = f.PeriodEnd // an unused quota is whole now, but its caller asks about the period
+	if !period.End.IsZero() {
+		f.PeriodStart, f.PeriodEnd = period.Start, period.End
+		f.Overage = max(d.Used-d.Limit, 0)
 	}
-	f.ResetAfter = seconds(f.ResetAt.Sub(now))
+	if period.End.After(f.ResetAt) {
+		f.ResetAt = period.End // an unused quota is whole now, but its caller asks about the period
+	}
+	f.ResetAfter = seconds(f.ResetAt.Sub(storeNow(d)))
 	f.ResetAt = f.ResetAt.Add(time.Second - 1).Truncate(time.Second).UTC()
 	s.figures = f
 	return s
