@@ -52,6 +52,7 @@ var (
 	kindWord      = word(`(token[ _-]?bucket|fixed[ _-]?window|sliding[ _-]?(?:window|log)|quota)\b`)
 	burstWord     = word(`burst(?: of|\s?[=:])?`)
 	overageWord   = word(`overage(?: of|\s?[=:])?`)
+	percentWord   = word(`[\d.,]+ ?(?:%|per ?cent\b)`)
 	inFlightWord  = word(`(?:in[ _-]?flight|at once|at a time|concurrent(?: requests?)?)\b`)
 	lockoutWord   = word(`lock[ _-]?out(?: of| for|\s?[=:])?`)
 	shadowWord    = word(`shadow\b`)
@@ -158,8 +159,7 @@ func (p *parser) option() (name string, err error) {
 		p.burst, err = p.count()
 		return "burst", err
 	case p.take(overageWord) != nil:
-		p.overage, err = p.count()
-		return "overage", err
+		return "overage", p.readOverage()
 	case p.take(lockoutWord) != nil:
 		p.lockout, err = p.duration()
 		return "lockout", err
@@ -171,6 +171,19 @@ func (p *parser) option() (name string, err error) {
 		return "time zone", p.readZone()
 	}
 	return "", p.want("an option: token bucket, fixed window, sliding window, sliding log, quota, burst, overage, lockout, in, anchored or shadow")
+}
+
+func (p *parser) readOverage() (err error) {
+	switch {
+	case p.take(percentWord) != nil:
+		return errors.New(`the overage is a percentage: write it as a count, as in "10k/month overage 2k"`)
+	case strings.HasPrefix(strings.TrimSpace(p.rest), "-"):
+		return errors.New("the overage is negative; for none, leave it out")
+	case !countWord.MatchString(p.rest):
+		return p.want(`the overage's count, as in "10k/month overage 2k"`)
+	}
+	p.overage, err = p.count()
+	return err
 }
 
 func (p *parser) build() (l Limit, err error) {

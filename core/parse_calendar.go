@@ -65,6 +65,9 @@ func (p *parser) quota() (Limit, error) {
 			p.unit = unit
 		}
 	}
+	if p.unit == 0 && p.seen["overage"] {
+		return Limit{}, errors.New("only a quota has an overage, and a quota's period is one minute, hour, day, week, month or year")
+	}
 	if p.unit == 0 {
 		return Limit{}, errors.New("a quota's period is one minute, hour, day, week, month or year")
 	}

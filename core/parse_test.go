@@ -36,14 +36,21 @@ var spellings = map[core.Limit][]string{
 	core.SlidingLog(5, 15*time.Minute):   {"5/15m sliding log", "5 attempts per 15 minutes, sliding log"},
 	core.SlidingLog(5, time.Millisecond): {"5/1ms sliding log"},
 	core.Quota(50_000, core.Month):       {"50000/month quota", "50,000/month", "50k requests per Month", "50k/1mo in UTC", "50k per calendar month"},
-	core.Quota(9, core.Year):             {"9/year quota", "9 a year"},
+	core.Quota(9, core.Year):             {"9/year quota", "9 a year", "9/year overage 0"},
 	core.Quota(9, core.Day):              {"9/day quota", "9 per calendar day", "9/24h, quota", "9/day in utc"},
 	core.Quota(9, core.Week).AnchoredAt(time.Date(2027, 1, 31, 0, 0, 0, 0, time.UTC)): {
 		"9/week quota anchored 2027-01-31T00:00:00Z", "9/week from 2027-01-31", "9/week anchored at 2027-01-31 01:00+01:00",
 	},
 	core.SlidingLog(5, time.Hour).WithLockout(15 * time.Minute): {"5/hour sliding log lockout 15m", "5/h, sliding log, lock-out for 15 minutes"},
-	core.InFlight(4): {"4 in flight", "4 in-flight", "4 streams at once", "4 concurrent requests"},
-	core.Unlimited(): {"unlimited", "Unlimited"},
+	core.Quota(10_000, core.Month).WithOverage(2000): {
+		"10000/month quota overage 2000", "10k/month overage 2k", "10k/month, Overage: 2,000", "10k a month with overage of 2k",
+	},
+	core.Quota(9, core.Day).WithOverage(1).AnchoredAt(time.Date(2027, 1, 31, 0, 0, 0, 0, time.UTC)).WithLockout(time.Hour): {
+		"9/day quota anchored 2027-01-31T00:00:00Z overage 1 lockout 1h", "9/day overage=1 lockout 1h from 2027-01-31",
+	},
+	core.Quota(0, core.Hour).WithOverage(5): {"0/hour quota overage 5", "0/h overage 5"},
+	core.InFlight(4):                        {"4 in flight", "4 in-flight", "4 streams at once", "4 concurrent requests"},
+	core.Unlimited():                        {"unlimited", "Unlimited"},
 }
 
 var misspellings = map[string]string{
@@ -82,6 +89,17 @@ var misspellings = map[string]string{
 	"4 in flight lockout 1m":          "only a rate or a quota",
 	"5/min lockout 15":                "with its unit",
 	"5/min burst":                     "lacks a count",
+	"5/min fixed window overage 2":    "only a quota has an overage, and this is 5/minute fixed window",
+	"5/min burst 9 overage 2":         "only a quota has an overage",
+	"4 in flight overage 2":           "only a quota has an overage",
+	"5/30s overage 2":                 "only a quota has an overage",
+	"5/month overage 2 overage 3":     "overage twice",
+	"5/month overage -2":              "the overage is negative",
+	"5/month overage 20%":             "the overage is a percentage",
+	"5/month overage 2.5 percent":     "the overage is a percentage",
+	"5/month overage":                 "lacks the overage's count",
+	"5/month overage unlimited":       `found "unlimited" in place of the overage's count`,
+	"5/month overage 1e15":            "10^15 less the count",
 	strings.Repeat("1", 1000):         "the most is 256",
 }
 
@@ -121,6 +139,15 @@ func TestLimitInJSON(t *testing.T) {
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"Limit": "100/minute"}`, string(text))
 	assert.ErrorContains(t, json.Unmarshal([]byte(`{"Limit": "100"}`), &cfg), "lacks a period")
+}
+
+func TestOverageInJSON(t *testing.T) {
+	var limit core.Limit
+	require.NoError(t, json.Unmarshal([]byte(`"10k/month overage 2k"`), &limit))
+	assert.Equal(t, core.Quota(10_000, core.Month).WithOverage(2000), limit)
+	text, err := json.Marshal(limit)
+	require.NoError(t, err)
+	assert.JSONEq(t, `"10000/month quota overage 2000"`, string(text))
 }
 
 func FuzzParseLimit(f *testing.F) {

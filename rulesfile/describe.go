@@ -2,6 +2,7 @@ package rulesfile
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/headgate/headgate/core"
 )
@@ -54,7 +55,8 @@ func limitWords(limit core.Limit) string {
 	if limit == core.Unlimited() {
 		return "any number of requests"
 	}
-	if n, _ := limit.Rate(); n == 0 {
+	// A plan that bills for every request has a count of 0, and still allows its overage.
+	if n, _ := limit.Rate(); n == 0 && !strings.Contains(limit.String(), " overage ") {
 		return "nothing (" + limit.String() + ")"
 	}
 	return limit.String()

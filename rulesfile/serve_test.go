@@ -148,6 +148,30 @@ func TestBillingDateAnchorsOnlyACustomersOwnQuota(t *testing.T) {
 	}
 }
 
+func TestOverageHoldsUnderABillingDate(t *testing.T) {
+	billed := time.Now().Add(-time.Hour).Truncate(time.Second)
+	_, end := core.Quota(1, core.Month).AnchoredAt(billed).PeriodAt(time.Now())
+	config := rulesfile.Config{Plan: planHeader, BillingDate: func(keyfunc.Request) (time.Time, error) { return billed, nil }}
+	path := save(t, oneRule("key: header User", "limit: 1/month", "plans: {pro: 1/month overage 2}", "overrides: {vip: 1/month overage 4}"))
+	onBothStores(t, func(t *testing.T, store core.Config) {
+		h := nethttp.New(newGate(t, store, gate.Config{}), open(t, path, config).Rule("r"))(ok)
+		for user, admitted := range map[string]int{"free": 1, "pro": 3, "vip": 5} {
+			for range admitted {
+				w := get(h, anyone, "User", user, "Plan", user)
+				assert.Equal(t, 200, w.Code, user)
+				assert.Equal(t, "1", limitOf(w), user)
+				assert.Equal(t, strconv.FormatInt(end.Unix(), 10), w.Header().Get("X-RateLimit-Reset"), user)
+			}
+			assert.Equal(t, 429, get(h, anyone, "User", user, "Plan", user).Code, user)
+		}
+	})
+}
+
+func TestDescribeKnowsAPlanThatIsAllOverage(t *testing.T) {
+	assert.Contains(t, readRule(t, "limit: 0/month overage 5").Describe()[0], "Allows 0/month quota overage 5,")
+	assert.Contains(t, readRule(t, "limit: 0/month").Describe()[0], "Allows nothing")
+}
+
 func TestMistakesAtSetUp(t *testing.T) {
 	path := save(t, oneRule(limit, "plans: {pro: 2/hour}"))
 	file := open(t, path, rulesfile.Config{})
