@@ -1,12 +1,15 @@
 // This program guards a login on Echo. Five wrong passwords lock an account for 15 minutes, and twenty lock an
-// address. It counts in the process, or in Redis if REDIS_URL is set.
+// address. Each further lockout of an account within a day lasts twice as long, up to 8 hours. It counts in the
+// process, or in Redis if REDIS_URL is set.
 //
 //	go run ./examples/login
 //	curl -i -d account=demo -d password=wrong localhost:8080/login
 package main
 
 import (
+	"context"
 	"crypto/subtle"
+	"errors"
 	"log"
 	"net/http"
 	"os"
@@ -23,7 +26,10 @@ import (
 	"github.com/headgate/headgate/keyfunc"
 )
 
-const accountKey = "account"
+const (
+	accountKey   = "account"
+	firstLockout = 15 * time.Minute
+)
 
 var (
 	perAccount = failures("login-account", keyfunc.User(accountKey), 5)
@@ -34,7 +40,7 @@ func failures(name string, key keyfunc.Func, n int64) gate.Rule {
 	return gate.Rule{
 		Name:      name,
 		Key:       key,
-		Limit:     core.SlidingLog(n, 15*time.Minute).WithLockout(15 * time.Minute),
+		Limit:     core.SlidingLog(n, 15*time.Minute).WithLockout(firstLockout),
 		CountIf:   func(status int) bool { return status == http.StatusUnauthorized },
 		OnFailure: core.FailClosed, // an outage must not be a time for guessing
 	}
@@ -63,7 +69,7 @@ func main() {
 func newServer(g *gate.Gate) *echo.Echo {
 	e := echo.New()
 	e.Use(middleware.Recover(), middleware.BodyLimit("4K"))
-	e.POST("/login", signIn, readAccount, echomw.New(g, perIP, perAccount))
+	e.POST("/login", signIn, readAccount, echomw.New(g, perIP, perAccount), penalize(g.Limiter()))
 	return e
 }
 
@@ -77,6 +83,33 @@ func readAccount(next echo.HandlerFunc) echo.HandlerFunc {
 		c.Set(accountKey, account)
 		return next(c)
 	}
+}
+
+// penalize lengthens the lockout that a wrong password has just begun.
+func penalize(limiter *core.Limiter) echo.MiddlewareFunc {
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			outcome := next(c)
+			ctx := context.WithoutCancel(c.Request().Context()) // hanging up must not dodge the penalty
+			// Of the admitted requests, only the one that used up the allowance has LockedOut set.
+			d, _ := gate.From(ctx).Rule(perAccount.Name)
+			if d.LockedOut && errors.Is(outcome, echo.ErrUnauthorized) {
+				if err := lengthenLockout(ctx, limiter, c.Get(accountKey).(string)); err != nil {
+					c.Logger().Error(err) // the usual lockout still holds
+				}
+			}
+			return outcome
+		}
+	}
+}
+
+func lengthenLockout(ctx context.Context, limiter *core.Limiter, account string) error {
+	// This limit only counts lockouts. Its Used stops at 6, which caps the penalty.
+	lockouts, err := limiter.Allow(ctx, core.Check{Name: "login-lockouts", Key: account, Limit: core.SlidingLog(6, 24*time.Hour)})
+	if err != nil || lockouts.Used < 2 {
+		return err
+	}
+	return limiter.Block(ctx, firstLockout<<(lockouts.Used-1), perAccount.Check(account))
 }
 
 func signIn(c echo.Context) error {

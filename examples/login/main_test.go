@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -87,4 +88,34 @@ func TestItFailsClosed(t *testing.T) {
 	redis.Pause()
 	defer redis.Resume()
 	v.gets(503, "demo", right)
+}
+
+func TestEachLockoutWithinADayLastsLonger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, err := gate.New(gate.Config{})
+		require.NoError(t, err)
+		defer g.Limiter().Close()
+		server := newServer(g)
+		try := func(password string) *httptest.ResponseRecorder {
+			w := httptest.NewRecorder()
+			server.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/login?account=demo&password="+password, nil))
+			return w
+		}
+		fail := func(times int) {
+			for range times {
+				require.Equal(t, 401, try(wrong).Code)
+			}
+		}
+
+		fail(4)
+		require.Equal(t, 204, try(right).Code, "a right password at the last try is no lockout")
+		for _, minutes := range []int{15, 30, 60, 120, 240, 480, 480} {
+			fail(5)
+			assert.Equal(t, strconv.Itoa(minutes*60), try(right).Header().Get("Retry-After"))
+			time.Sleep(time.Duration(minutes) * time.Minute)
+		}
+		time.Sleep(24 * time.Hour)
+		fail(5)
+		assert.Equal(t, "900", try(right).Header().Get("Retry-After"), "a quiet day starts afresh")
+	})
 }

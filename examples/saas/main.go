@@ -1,9 +1,11 @@
 // This program is a paid API on Gin. Each plan has a burst limit, and a monthly quota that runs from the customer's
-// billing date. It counts in the process, or in Redis if REDIS_URL is set.
+// billing date. The pro plan may go over its quota, and pays for that on the month's invoice. It counts in the
+// process, or in Redis if REDIS_URL is set.
 //
 //	go run ./examples/saas
 //	curl -i -H 'X-API-Key: demo-free' localhost:8080/v1/reports
 //	curl -H 'X-API-Key: demo-free' localhost:8080/usage
+//	curl -H 'X-API-Key: demo-pro' localhost:8080/invoice
 package main
 
 import (
@@ -21,17 +23,27 @@ import (
 	"github.com/headgate/headgate/keyfunc"
 )
 
-type plan struct{ perSecond, perMonth int64 }
+type plan struct {
+	perSecond, perMonth int64
+	maxOverage          int64 // how much more than perMonth is served, and billed
+	monthlyCents        int64
+}
+
+const centsPerOverageUnit = 1
 
 var (
 	free = plan{perSecond: 5, perMonth: 1000}
-	pro  = plan{perSecond: 50, perMonth: 1_000_000}
+	pro  = plan{perSecond: 50, perMonth: 1_000_000, maxOverage: 200_000, monthlyCents: 4900}
 )
 
 type customer struct {
 	id          string
 	plan        plan
 	billingDate time.Time
+}
+
+func (c customer) quota() core.Limit {
+	return core.Quota(c.plan.perMonth, core.Month).WithOverage(c.plan.maxOverage).AnchoredAt(c.billingDate)
 }
 
 // customers stands in for your database. Its keys are digests of API keys.
@@ -52,8 +64,7 @@ var (
 		return core.TokenBucket(customerOf(r).plan.perSecond, time.Second), nil
 	}}
 	monthly = gate.Rule{Name: "monthly", Key: customerID, LimitFor: func(r keyfunc.Request) (core.Limit, error) {
-		c := customerOf(r)
-		return core.Quota(c.plan.perMonth, core.Month).AnchoredAt(c.billingDate), nil
+		return customerOf(r).quota(), nil
 	}}
 )
 
@@ -80,20 +91,38 @@ func main() {
 		keyfunc.Digest("demo-pro"):  {"cus_2", pro, time.Date(2026, time.June, 12, 0, 0, 0, 0, time.UTC)},
 	}
 	warn := func(c customer, d core.Decision) { // queue an email here
-		log.Printf("%s has used %d of %d requests until %s", c.id, d.Used, d.Limit, d.ResetAt.UTC().Format(time.DateOnly))
+		log.Printf("%s has used %d of %d units until %s", c.id, d.Used, d.Limit, d.ResetAt.UTC().Format(time.DateOnly))
 	}
 	log.Fatal(newRouter(g, db, warn).Run("localhost:8080"))
 }
+
+// What each route takes from the monthly quota.
+const (
+	reportCost = 1
+	exportCost = 3
+)
 
 func newRouter(g *gate.Gate, db customers, warn func(customer, core.Decision)) *gin.Engine {
 	router := gin.New()
 	router.Use(gin.Recovery(), ginmw.New(g, perIP), db.auth)
 	router.GET("/usage", ginmw.Usage(g, burst, monthly))
+	router.GET("/invoice", showInvoice(g.Limiter()))
 
-	// In one middleware, a request that the burst limit refuses costs no quota.
-	api := router.Group("/v1", ginmw.New(g, burst, monthly), warnAt80Percent(warn))
-	api.GET("/reports", func(c *gin.Context) { c.JSON(http.StatusOK, []string{"sales", "churn"}) })
+	router.GET("/v1/reports", charge(g, reportCost), warnAt80Percent(reportCost, warn), func(c *gin.Context) {
+		c.JSON(http.StatusOK, []string{"sales", "churn"})
+	})
+	router.GET("/v1/export", charge(g, exportCost), warnAt80Percent(exportCost, warn), func(c *gin.Context) {
+		c.String(http.StatusOK, "sales,churn\n120,3\n")
+	})
 	return router
+}
+
+// charge takes cost from the monthly quota.
+func charge(g *gate.Gate, cost int64) gin.HandlerFunc {
+	priced := monthly
+	priced.Cost = func(keyfunc.Request) int64 { return cost }
+	// In one middleware, a request that the burst limit refuses costs no quota.
+	return ginmw.New(g, burst, priced)
 }
 
 func (db customers) auth(c *gin.Context) {
@@ -105,12 +134,16 @@ func (db customers) auth(c *gin.Context) {
 	c.Set(customerKey, found)
 }
 
-// warnAt80Percent needs no state of its own: across all servers, just one admitted request takes the count to the
-// mark. A decision made while Redis is down is one server's own count, and is left out.
-func warnAt80Percent(warn func(customer, core.Decision)) gin.HandlerFunc {
+// warnAt80Percent needs no state of its own: across all servers, just one admitted request takes the count from
+// below the mark to it or past it. A decision made while Redis is down is one server's own count, and is left out.
+func warnAt80Percent(cost int64, warn func(customer, core.Decision)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		d, ok := gate.From(c).Rule(monthly.Name)
-		if mark := d.Limit - d.Limit/5; ok && d.StoreErr == nil && d.Used == mark {
+		if !ok || d.StoreErr != nil {
+			return
+		}
+		mark := d.Limit - d.Limit/5
+		if d.Used-cost < mark && mark <= d.Used {
 			warn(c.MustGet(customerKey).(customer), d)
 		}
 	}
