@@ -131,6 +131,19 @@ func TestUsageIsCarriedToTheNearestNewBoundary(t *testing.T) {
 	})
 }
 
+func TestUsageIsCarriedPastABoundaryThatComesTooSoon(t *testing.T) {
+	onBothStores(t, func(t *testing.T, l limiter, c *clock) {
+		before, after := anchoredOn(t, "2030-01-28"), anchoredOn(t, "2030-01-06")
+		l.admitted(10, before)
+		wait := l.allow(after).RetryAfter
+		assert.Equal(t, instant(t, "2031-04-06 00:00Z").Sub(c.now()), wait, "6 April is nearer to 28 March than 6 March is")
+		c.add(wait - time.Microsecond)
+		assert.False(t, l.allow(after).Allowed)
+		c.add(time.Microsecond)
+		assert.True(t, l.allow(after).Allowed)
+	})
+}
+
 func TestPeriodThatHasEndedStaysEnded(t *testing.T) {
 	onBothStores(t, func(t *testing.T, l limiter, c *clock) {
 		for _, anchor := range []string{"2030-01-11", "2030-01-13", "2030-01-20", "2030-01-31"} {

@@ -145,13 +145,23 @@ func wall(t time.Time) time.Time {
 type PeriodCache struct {
 	calendar Calendar
 	bounds   Bounds
+	next     int64 // 0 until it is asked for
 }
 
 // Bounds returns the period of c that holds now.
 func (p *PeriodCache) Bounds(c Calendar, now int64) Bounds {
 	if c != p.calendar || now < p.bounds.From || now >= p.bounds.Until {
 		p.calendar = c
+		p.next = 0
 		p.bounds.From, p.bounds.Until = c.Bounds(now)
 	}
 	return p.bounds
+}
+
+// NextEnd returns the end of the period after the one that Bounds last returned.
+func (p *PeriodCache) NextEnd() int64 {
+	if p.next == 0 {
+		_, p.next = p.calendar.Bounds(p.bounds.Until)
+	}
+	return p.next
 }

@@ -183,8 +183,10 @@ func (s *Store) readLocked(op *algo.Op, k ID, now int64, mayWrite bool) *entry {
 	if op.At > now {
 		step = op.Rewind()
 	}
-	carriedOn := op.Kind == algo.Quota && op.Aux < op.Bounds.Until && !op.HasEnded(&op.State)
+	running := op.Kind == algo.Quota && !op.HasEnded(&op.State)
+	end := op.Aux
 	op.Advance()
+	carriedOn := running && op.Aux != end
 	if op.Kind == algo.Log {
 		var scratch [spreadHits]hit
 		l := sh.logOf(e, &scratch)

@@ -52,11 +52,12 @@ type receipt struct {
 
 // counter is a key of a run. In the script that decides, each key is there once, under one spec.
 type counter struct {
-	key    string
-	spec   *algo.Spec
-	amount int64 // all the costs that are to be charged to it
-	joint  bool  // some request has other counters too
-	bounds algo.Bounds
+	key     string
+	spec    *algo.Spec
+	amount  int64 // all the costs that are to be charged to it
+	joint   bool  // some request has other counters too
+	bounds  algo.Bounds
+	nextEnd int64 // of the period after bounds
 	// previous and block number its side keys from 1, or are 0 if the run does without.
 	previous, block uint8
 }

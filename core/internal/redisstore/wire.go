@@ -100,6 +100,7 @@ func (r *run) encode(t timing) []byte {
 	for i := range r.counters {
 		if c := &r.counters[i]; c.spec.Calendar.Unit != 0 {
 			c.bounds = last.Bounds(c.spec.Calendar, t.now)
+			c.nextEnd = last.NextEnd()
 			notBefore = max(notBefore, c.bounds.From)
 			notAfter = min(notAfter, c.bounds.Until-1)
 		}
@@ -185,7 +186,7 @@ func (c *counter) appendSpec(b []byte, now int64) []byte {
 		room = max(min(room, sp.Cap-1), 0)
 	}
 	b = append(b, byte(sp.Kind))
-	return appendNumbers(b, sp.N, sp.Period, c.bounds.From, c.bounds.Until, renewEvery(sp), c.ttl(now)/1000, room, sp.Cap, sp.Lockout)
+	return appendNumbers(b, sp.N, sp.Period, c.bounds.From, c.bounds.Until, c.nextEnd, renewEvery(sp), c.ttl(now)/1000, room, sp.Cap, sp.Lockout)
 }
 
 // renewEvery is how often a key's TTL is renewed. Between renewals a counter is written in place, which

@@ -20,8 +20,9 @@ local function muldiv(a, b, c, d)
   return guess + more, rest - more * d
 end
 
--- advance returns a stored state as of now, or nothing if the value is damaged. from and till bound a
--- quota's present period. It takes and returns plain values, as a table would cost the usual call a third.
+-- advance returns a stored state as of now, or nothing if the value is damaged. from and till bound a quota's
+-- present period, and nextEnd is the boundary after till.
+-- It takes and returns plain values, as a table would cost the usual call a third.
 --
 --   at, start, used, aux, lock   as in algo.State
 --   load                         what counts against the capacity
@@ -29,7 +30,7 @@ end
 --   mended                       the clock has stepped back, or a quota's end has moved on, so the state
 --                                must be stored even if nothing is charged
 --   ended                        the value holds the usage of a quota's period that is over
-local function advance(value, now, kind, n, period, from, till, renewEvery)
+local function advance(value, now, kind, n, period, from, till, nextEnd, renewEvery)
   local format, written, age, used, aux, lock
   if #value == 28 then
     format, written, age, used, aux = read(STATE, value)
@@ -82,9 +83,12 @@ local function advance(value, now, kind, n, period, from, till, renewEvery)
   elseif aux <= now or aux - from < till - aux then
     ended = used > 0
     used = 0
-    aux = 2 * (till - aux) < till - from and till + (till - from) or till
+    aux = 2 * (till - aux) < till - from and nextEnd or till
   elseif aux < till then
     aux = till
+    mended = true
+  elseif aux < nextEnd and aux - till >= nextEnd - aux then
+    aux = nextEnd
     mended = true
   end
 

@@ -4,7 +4,7 @@
 -- The body of ARGV[1] is stretches of counters that are alike, and then the calls, which judge.lua reads.
 --   stretch  how many counters (1 byte); whether a call joins them to others (1 byte); the sum of
 --            the costs to be charged to each; a spec
---   spec     kind (1 byte), n, period, from, till, renewEvery, TTL in ms, room, capacity, lockout
+--   spec     kind (1 byte), n, period, from, till, nextEnd, renewEvery, TTL in ms, room, capacity, lockout
 --
 -- Up to room, a charge needs neither a lockout nor a longer TTL.
 --
@@ -29,13 +29,14 @@ local anyTight, jointTight = false, false
 
 local last, calls = 0, body
 while last < counters do
-  local count, joint, amount, kind, n, period, from, till, renewEvery, ttl, room, after = read('>BBI7BI7I7I7I7I7I7I7', wire, calls)
+  local count, joint, amount, kind, n, period, from, till, nextEnd, renewEvery, ttl, room, after =
+    read('>BBI7BI7I7I7I7I7I7I7I7', wire, calls)
   local ttlText
   for k = last + 1, last + count do
     local value = found[k] or EMPTY
     local at, start, used, aux, lock, load, inPlace, mended, ended
     if kind < LOG then
-      at, start, used, aux, lock, load, inPlace, mended, ended = advance(value, now, kind, n, period, from, till, renewEvery)
+      at, start, used, aux, lock, load, inPlace, mended, ended = advance(value, now, kind, n, period, from, till, nextEnd, renewEvery)
     end
     found[k] = at and value or EMPTY
     if at ~= now or lock > 0 or load + amount > room or mended or ended then

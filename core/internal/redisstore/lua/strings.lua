@@ -6,9 +6,10 @@
 local function whole(n) return string.format('%.0f', n) end
 
 local function readSpec(position)
-  local kind, n, period, from, till, renewEvery, ttl, room, cap, lockout, after = read('>BI7I7I7I7I7I7I7I7I7', wire, position)
+  local kind, n, period, from, till, nextEnd, renewEvery, ttl, room, cap, lockout, after =
+    read('>BI7I7I7I7I7I7I7I7I7I7', wire, position)
   return {
-    kind = kind, n = n, period = period, from = from, till = till,
+    kind = kind, n = n, period = period, from = from, till = till, nextEnd = nextEnd,
     renewEvery = renewEvery, ttl = ttl, room = room, cap = cap, lockout = lockout,
   }, after
 end
@@ -42,7 +43,7 @@ end
 -- openAsWritten returns a stored value as of its last write. A damaged one counts as unused.
 local function openAsWritten(key, spec, value)
   local written = (#value == 28 or #value == 35) and read('>I7', value, 2) or 0
-  local at, start, used, aux, lock, load = advance(value, written, spec.kind, spec.n, spec.period, 0, 0, 1)
+  local at, start, used, aux, lock, load = advance(value, written, spec.kind, spec.n, spec.period, 0, 0, 0, 1)
   if not at or written > now + YEAR then return openAsWritten(key, spec, EMPTY) end
   return { key = key, spec = spec, at = at, start = start, used = used, aux = aux, lock = lock, load = load }
 end
@@ -50,7 +51,7 @@ end
 -- openString returns a stored value as of time. A damaged one counts as unused.
 local function openString(key, spec, value, time)
   local at, start, used, aux, lock, load, inPlace, mended, ended =
-    advance(value, time, spec.kind, spec.n, spec.period, spec.from, spec.till, spec.renewEvery)
+    advance(value, time, spec.kind, spec.n, spec.period, spec.from, spec.till, spec.nextEnd, spec.renewEvery)
   if not at then return openString(key, spec, EMPTY, time) end
   return {
     key = key, spec = spec, at = at, start = start, used = used, aux = aux, lock = lock, load = load,
