@@ -83,6 +83,11 @@ func (c *Cluster) Client() *redis.ClusterClient {
 	return closeAtCleanup(c.t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs()}))
 }
 
+// ClientThrough is Client by way of proxies.
+func (c *Cluster) ClientThrough(proxies Proxies) *redis.ClusterClient {
+	return closeAtCleanup(c.t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs(), Dialer: proxies.Dial}))
+}
+
 // MasterOf returns the node that owns key's slot now. A killed or paused
 // master stays the owner until its replica is promoted.
 func (c *Cluster) MasterOf(key string) *Server {

@@ -16,6 +16,7 @@ import (
 type Nutcracker struct {
 	Addr    string
 	Servers []*Server
+	Proxies Proxies // Before each of Servers; nil unless from StartFaultyNutcracker.
 
 	t TB
 }
@@ -25,13 +26,34 @@ type Nutcracker struct {
 // $HEADGATE_TEST_NUTCRACKER, else nutcracker on PATH, else the test is skipped.
 func StartNutcracker(t TB, shards int, hashTag bool) *Nutcracker {
 	t.Helper()
-	binary := findBinary(t, nutcrackerEnv, "nutcracker", "/usr/sbin/nutcracker")
 	n := &Nutcracker{t: t, Servers: startMany(t, shards)}
+	n.start(addrsOf(n.Servers), hashTag)
+	return n
+}
+
+// StartFaultyNutcracker is StartNutcracker with hash tags, and a Proxy before each shard.
+// When a Proxy cuts its connection, nutcracker answers the client with an error of its own.
+func StartFaultyNutcracker(t TB, shards int) *Nutcracker {
+	t.Helper()
+	n := &Nutcracker{t: t, Servers: startMany(t, shards)}
+	n.Proxies = NewProxies(t, addrsOf(n.Servers)...)
+	var addrs []string
+	for _, p := range n.Proxies {
+		addrs = append(addrs, p.Addr)
+	}
+	n.start(addrs, true)
+	return n
+}
+
+func (n *Nutcracker) start(shardAddrs []string, hashTag bool) {
+	t := n.t
+	t.Helper()
+	binary := findBinary(t, nutcrackerEnv, "nutcracker", "/usr/sbin/nutcracker")
 	dir := t.TempDir()
 	path := filepath.Join(dir, "nutcracker.yml")
 	onFreePort(t, "start nutcracker", func(port int) error {
 		n.Addr = addrOf(port)
-		must(t, "write nutcracker's configuration", os.WriteFile(path, n.config(hashTag), 0o600))
+		must(t, "write nutcracker's configuration", os.WriteFile(path, n.config(shardAddrs, hashTag), 0o600))
 		// It prints this before it binds, so only a request shows that it is up.
 		proc, err := spawn(dir, "started on pid", binary,
 			"--conf-file", path, "--output", filepath.Join(dir, logName),
@@ -43,18 +65,17 @@ func StartNutcracker(t TB, shards int, hashTag bool) *Nutcracker {
 		t.Cleanup(proc.stop)
 		return n.awaitShards(proc)
 	})
-	return n
 }
 
-func (n *Nutcracker) config(hashTag bool) []byte {
+func (n *Nutcracker) config(shardAddrs []string, hashTag bool) []byte {
 	// The default hash, FNV, sends keys that differ only at their end to one shard.
 	config := fmt.Appendf(nil, "pool:\n  listen: %s\n  redis: true\n  hash: murmur\n", n.Addr)
 	if hashTag {
 		config = append(config, "  hash_tag: \"{}\"\n"...)
 	}
 	config = append(config, "  servers:\n"...)
-	for i, s := range n.Servers {
-		config = fmt.Appendf(config, "    - %s:1 shard%d\n", s.Addr, i)
+	for i, addr := range shardAddrs {
+		config = fmt.Appendf(config, "    - %s:1 shard%d\n", addr, i)
 	}
 	return config
 }

@@ -26,5 +26,5 @@ func TestDocsShowTheNutcrackerSetupThatIsTested(t *testing.T) {
 	assert.Equal(t, code, between(t, page, fence+"go\n", fence))
 
 	example := Nutcracker{Addr: "127.0.0.1:22121", Servers: []*Server{{Addr: "10.0.0.1:6379"}, {Addr: "10.0.0.2:6379"}}}
-	assert.Equal(t, string(example.config(true)), between(t, page, fence+"yaml\n", fence))
+	assert.Equal(t, string(example.config(addrsOf(example.Servers), true)), between(t, page, fence+"yaml\n", fence))
 }

@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -25,9 +26,22 @@ func (r *Ring) Addrs() []string { return addrsOf(r.Servers) }
 // Client returns a new client on default options, closed at cleanup. Shards
 // are named by position, so a key lands on the same one in every run.
 func (r *Ring) Client() *redis.Ring {
+	return closeAtCleanup(r.t, redis.NewRing(r.options()))
+}
+
+// ClientThrough is Client by way of proxies. It never drops a shard that
+// fails, since that would start the shard's keys afresh on another.
+func (r *Ring) ClientThrough(proxies Proxies) *redis.Ring {
+	options := r.options()
+	options.Dialer = proxies.Dial
+	options.HeartbeatFrequency = time.Hour
+	return closeAtCleanup(r.t, redis.NewRing(options))
+}
+
+func (r *Ring) options() *redis.RingOptions {
 	shards := map[string]string{}
 	for i, s := range r.Servers {
 		shards["shard"+strconv.Itoa(i)] = s.Addr
 	}
-	return closeAtCleanup(r.t, redis.NewRing(&redis.RingOptions{Addrs: shards}))
+	return &redis.RingOptions{Addrs: shards}
 }
