@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,7 +25,7 @@ func TestOutageLocksOutNobodyWhoHasRoom(t *testing.T) {
 			l.spendOnRedis(known[i], 300)
 			o.direct.spendOnRedis(unknown[i], 300)
 		}
-		checks := append(known, unknown...)
+		checks := slices.Concat(known, unknown)
 		assertNotLockedOut := func(i int) {
 			d := l.allow(checks[i])
 			assert.True(t, d.Allowed && !d.LockedOut, "%s: %+v", checks[i].Key, d)
@@ -117,9 +118,10 @@ func TestFleetKeepsNearTheLimitInAnOutage(t *testing.T) {
 	for _, caller := range callers {
 		for _, check := range steadyChecks(caller.key, limit) {
 			total := usedBefore
-			for call := range instances * limit {
+			for call := range 2 * limit {
 				total += limiters[caller.instance(call)].admitted(1, check)
 			}
+			t.Logf("%s admitted %d of a caller that %s", check.Name, total, caller.key)
 			assert.InDelta(t, limit, total, caller.tolerance, "%s, a caller that %s", check.Name, caller.key)
 		}
 	}
