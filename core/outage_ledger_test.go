@@ -189,6 +189,25 @@ func TestResetForgivesWhatIsOwed(t *testing.T) {
 	})
 }
 
+func TestPaymentThatFallsDueDuringAResetIsForgivenToo(t *testing.T) {
+	t.Parallel()
+	o := newOutage(t, (*redistest.Proxy).Refuse)
+	l := o.instance(core.Config{}, nil)
+	quota := core.Check{Key: "acme", Limit: steadyQuota(100)}
+	l.spendOnRedis(quota, 10)
+	require.NoError(t, l.Reset(ctx, bystander)) // This loads the script.
+	o.beginAndOpenBreakers(l)
+	assert.Equal(t, 30, l.admitted(30, quota))
+	o.end(l)
+
+	// The reply to the Reset takes longer than the ledger's pause between payments.
+	o.Delay(300 * time.Millisecond)
+	require.Eventually(t, func() bool { return l.Reset(ctx, quota) == nil }, eventually, poll)
+	o.Heal()
+	require.NoError(t, l.Close())
+	assert.Zero(t, o.direct.stored(quota))
+}
+
 func TestLastPeriodsDebtIsPaidIntoLastPeriod(t *testing.T) {
 	t.Parallel()
 	forEveryOutage(t, func(t *testing.T, o outage) {
