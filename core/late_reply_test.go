@@ -18,6 +18,8 @@ type lateCall struct {
 	cfg      core.Config
 	hangsUp  bool
 	admitted bool
+	// usedUpHere adds a check that the limiter remembers as used up, while Redis has room for it.
+	usedUpHere bool
 }
 
 func TestCalmAfterALateReply(t *testing.T) {
@@ -25,7 +27,7 @@ func TestCalmAfterALateReply(t *testing.T) {
 	for name, call := range map[string]lateCall{
 		"FailOpen admits":     {cfg: core.Config{OnFailure: core.FailOpen}, admitted: true},
 		"FailLocal admits":    {cfg: core.Config{OnFailure: core.FailLocal}, admitted: true},
-		"FailLocal refuses":   {cfg: core.Config{OnFailure: core.FailLocal, Instances: 10}}, // Its share is below the cost.
+		"FailLocal refuses":   {cfg: core.Config{OnFailure: core.FailLocal}, usedUpHere: true},
 		"FailClosed refuses":  {cfg: core.Config{OnFailure: core.FailClosed}},
 		"the caller hangs up": {cfg: core.Config{Timeout: patient}, hangsUp: true},
 	} {
@@ -58,6 +60,13 @@ func (call lateCall) run(t *testing.T) {
 	l.recovers(slots)
 	l.reserve(checks...).Release()
 	assertUsed(t, cost)
+
+	if call.usedUpHere {
+		once := core.Check{Name: "once", Limit: core.FixedWindow(1, day)}
+		l.allow(once)
+		require.NoError(t, observer.Reset(ctx, once))
+		checks = append(checks, once)
+	}
 
 	f.Hold()
 	callCtx, hangUp := context.WithCancel(ctx)

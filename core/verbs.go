@@ -16,13 +16,13 @@ func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
 	if err != nil {
 		return err
 	}
-	err = l.changeBoth(ctx, algo.Reset, ops)
 	for i := range ops {
-		if op := &ops[i]; l.redis != nil && op.Kind == algo.Quota && op.Charged {
-			l.ledger.Forget(op)
+		if op := &ops[i]; l.redis != nil && op.Kind == algo.Quota {
+			done := l.ledger.HoldForReset(op)
+			defer func() { done(op.Charged) }()
 		}
 	}
-	return err
+	return l.changeBoth(ctx, algo.Reset, ops)
 }
 
 // Block refuses the checks' callers for d, in every process that shares the store, and leaves their

@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # a test builds the first version from its commit
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26"

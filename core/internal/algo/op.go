@@ -114,10 +114,10 @@ type Op struct {
 // of the Take that it corrects.
 type Outcome struct {
 	State
-	Now      int64  // the store's clock
-	Bounds   Bounds // a Quota's period at Now; a store may fill in the last one that it saw
-	Fits     bool   // this counter had room
-	Charged  bool
+	Now      int64     // the store's clock
+	Bounds   Bounds    // a Quota's period at Now; a store may fill in the last one that it saw
+	Fits     bool      // this counter had room
+	Charged  bool      // or, in a mode that does not judge, applied by Redis
 	Changed  int64     // by how much an Adjust changed the load
 	Previous PeriodUse // for Usage: the latest period that has ended
 	Err      error     // the store failed, and the rest is void

@@ -18,7 +18,8 @@ func (op *Op) HasEnded(s *State) bool {
 
 func (op *Op) advanceQuota() {
 	s, b := &op.State, &op.Bounds
-	if op.HasEnded(s) {
+	switch {
+	case op.HasEnded(s):
 		// A short period runs on, or a caller who picks its own schedule could have a new allowance every second.
 		tooShort := 2*(b.Until-s.Aux) < b.Until-b.From
 		s.Used = 0
@@ -26,9 +27,9 @@ func (op *Op) advanceQuota() {
 		if tooShort {
 			_, s.Aux = op.Calendar.Bounds(b.Until)
 		}
-	} else if s.Aux < b.Until {
+	case s.Aux < b.Until:
 		s.Aux = b.Until
-	} else if s.Aux > b.Until {
+	case s.Aux > b.Until:
 		// The end is recorded only if it moves later. An earlier one is found when its boundary comes.
 		if _, next := op.Calendar.Bounds(b.Until); s.Aux < next && s.Aux-b.Until >= next-s.Aux {
 			s.Aux = next

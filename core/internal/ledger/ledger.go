@@ -54,7 +54,9 @@ type account struct {
 	rule   uint64
 	local  memstore.ID
 	amount int64 // negative for a refund
-	doubts int   // ops whose fate is still to be known
+	// holds counts the reasons not to pay yet: ops whose fate is still to be known, and resets under way.
+	holds   int
+	payment chan struct{} // set while one is on its way, and then closed
 }
 
 type rule struct {
@@ -157,7 +159,7 @@ func (g *Ledger) addLocked(id accountID, terms *account, amount int64, inDoubt b
 	a.spec = terms.spec
 	a.add(amount)
 	if inDoubt {
-		a.doubts++
+		a.holds++
 	}
 	g.scheduleLocked(pause)
 	return a
@@ -167,11 +169,11 @@ func (a *account) add(amount int64) {
 	a.amount = min(max(a.amount+amount, -algo.MaxUsed), algo.MaxUsed)
 }
 
-// resolve ends one of an account's doubts.
+// resolve ends one of an account's holds.
 func (g *Ledger) resolve(a *account, amount int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	a.doubts--
+	a.holds--
 	a.add(amount)
 }
 
@@ -192,7 +194,7 @@ func (g *Ledger) undoIfApplied(id accountID, a *account, cost int64, doubt *redi
 	doubt.Then(func(fate redisstore.Fate, applied algo.Outcome) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		a.doubts--
+		a.holds--
 		switch {
 		case fate == redisstore.NotApplied || g.accounts[id] != a: // or it was reset
 		case fate == redisstore.Applied && applied.Aux < id.ends:
@@ -203,14 +205,35 @@ func (g *Ledger) undoIfApplied(id accountID, a *account, cost int64, doubt *redi
 	})
 }
 
-// Forget drops what is owed on the present period of a quota that has been reset.
-func (g *Ledger) Forget(op *algo.Op) {
+// HoldForReset stops payments on the present period of op's quota, and waits for one that is on its
+// way, so that none lands after the reset. Call done afterwards: if the reset worked, it drops what was owed.
+func (g *Ledger) HoldForReset(op *algo.Op) (done func(worked bool)) {
 	key, now := g.redis.Key(op), g.redis.Now()
+	held := map[accountID]*account{}
+	var payments []chan struct{}
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	for id := range g.accounts {
+	for id, a := range g.accounts {
 		if id.key == key && id.ends > now {
-			g.removeLocked(id)
+			a.holds++
+			held[id] = a
+			if a.payment != nil {
+				payments = append(payments, a.payment)
+			}
+		}
+	}
+	g.mu.Unlock()
+	for _, payment := range payments {
+		<-payment
+	}
+
+	return func(worked bool) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		for id, a := range held {
+			a.holds--
+			if worked && g.accounts[id] == a {
+				g.removeLocked(id)
+			}
 		}
 	}
 }

@@ -60,26 +60,33 @@ func (g *Ledger) payAll() (stillInDoubt bool) {
 	return stillInDoubt
 }
 
-// pay sends one account to Redis. The account stays open and in doubt meanwhile, so it keeps its room.
+// pay sends one account to Redis. The account stays open meanwhile, so it keeps its room.
 func (g *Ledger) pay(id accountID) {
 	a, op := g.withdraw(id)
 	if a == nil {
 		return
 	}
 	unanswered, err := g.redis.DoAt(context.Background(), algo.Settle, id.key, &op)
-	if err == nil {
-		g.resolve(a, 0)
-		if op.Kind == algo.Quota {
-			g.local.RememberPayment(a.local, &op)
-		}
-		g.closeIfEmpty(id)
-	} else if len(unanswered) > 0 && op.Kind == algo.Quota {
-		g.mu.Lock()
+	if err == nil && op.Kind == algo.Quota {
+		g.local.RememberPayment(a.local, &op)
+	}
+	inDoubt := len(unanswered) > 0 && op.Kind == algo.Quota
+
+	g.mu.Lock()
+	close(a.payment)
+	a.payment = nil
+	if err != nil {
 		a.add(op.Cost)
-		g.mu.Unlock()
+	}
+	if inDoubt {
+		a.holds++
+	}
+	if a.amount == 0 && a.holds == 0 && g.accounts[id] == a {
+		g.removeLocked(id)
+	}
+	g.mu.Unlock()
+	if inDoubt {
 		g.cancelIfApplied(a, op.Cost, &unanswered[0])
-	} else {
-		g.resolve(a, op.Cost)
 	}
 }
 
@@ -88,7 +95,7 @@ func (g *Ledger) withdraw(id accountID) (*account, algo.Op) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	a := g.accounts[id]
-	if a == nil || a.doubts > 0 {
+	if a == nil || a.holds > 0 {
 		return nil, algo.Op{}
 	}
 	if a.amount == 0 || g.redis.Now() >= id.ends+a.spec.KeepFor() {
@@ -99,16 +106,8 @@ func (g *Ledger) withdraw(id accountID) (*account, algo.Op) {
 	// Redis finds the period as it would that of a charge made at its very end.
 	op.At, op.Aux = id.ends-1, id.ends
 	a.amount = 0
-	a.doubts++
+	a.payment = make(chan struct{})
 	return a, op
-}
-
-func (g *Ledger) closeIfEmpty(id accountID) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if a := g.accounts[id]; a != nil && a.amount == 0 && a.doubts == 0 {
-		g.removeLocked(id)
-	}
 }
 
 // Close pays what it can, for as long as Redis takes payments, and returns how many quotas' usage is lost.
@@ -137,7 +136,7 @@ func (g *Ledger) Close(patience time.Duration) (lost int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, a := range g.accounts {
-		if a.spec.Kind == algo.Quota && (a.amount != 0 || a.doubts > 0) {
+		if a.spec.Kind == algo.Quota && (a.amount != 0 || a.holds > 0) {
 			lost++
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -96,8 +97,8 @@ func (rs *rules) number(hash uint64, name string) uint16 {
 	const longestName = 128
 	old := rs.table.Load()
 	n := uint16(len(old.list))
-	next := &ruleTable{numbers: maps.Clone(old.numbers)}
-	next.list = append(old.list[:n:n], &rule{name: strings.Clone(name[:min(len(name), longestName)])})
+	next := &ruleTable{numbers: maps.Clone(old.numbers), list: slices.Clone(old.list)}
+	next.list = append(next.list, &rule{name: strings.Clone(name[:min(len(name), longestName)])})
 	next.numbers[hash] = n
 	rs.table.Store(next)
 	return n
