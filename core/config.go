@@ -31,8 +31,9 @@ type Config struct {
 	// Instances is how many processes share the limits. FailLocal learns each process's share of a caller
 	// by itself; one that it has hardly seen gets this fraction of a limit, and at least 1. The default is 1.
 	Instances int
-	// MaxKeys caps the counters held in this process, at about 100 bytes each; a sliding log's entries count
-	// toward that. The least used of the rule that takes the most make way for new ones. The default is a million.
+	// MaxKeys caps the counters held in this process, at about 100 bytes each; a sliding log's entries and a
+	// quota's previous period count toward that.
+	// The least used of the rule that takes the most make way for new ones. The default is a million.
 	MaxKeys int
 	// Logger gets a line when Redis fails, and one when it is back. The default is slog.Default().
 	Logger *slog.Logger

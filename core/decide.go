@@ -17,11 +17,12 @@ type verb struct {
 	mode        algo.Mode
 	wait        bool
 	reservation *Reservation
+	waiter      *waiter // once the call stands in line
 }
 
 // call decides, waits if asked to, and tells the hooks.
 func (l *Limiter) call(ctx context.Context, v verb, checks []Check, d *Decision) error {
-	waits := v.wait || (v.mode == algo.Take && l.lines.any())
+	waits := v.wait
 	for i := range checks {
 		waits = waits || (checks[i].MaxWait > 0 && v.mode == algo.Take)
 	}
@@ -61,13 +62,20 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 	if err != nil {
 		return err
 	}
-	var causes []error
+	var ahead []backlog
+	if l.lines.any() {
+		ahead = l.lines.ahead(ops, v.waiter, l.timeout)
+		for i := range ahead {
+			ahead[i].holdBack(&ops[i])
+		}
+	}
+	var misses []miss
 	switch {
 	case len(ops) == 0:
 	case l.redis == nil:
 		l.local.Do(v.mode, ops)
 	default:
-		if causes, err = l.decideOnRedis(ctx, v.mode, checks, ops); err != nil {
+		if misses, err = l.decideOnRedis(ctx, v.mode, checks, ops); err != nil {
 			return err
 		}
 	}
@@ -83,13 +91,20 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 		if c.Limit.unlimited {
 			*own = unlimited(c.Name)
 		} else {
-			var cause error
-			if causes != nil {
-				cause = causes[next]
+			op := &ops[next]
+			var m miss
+			if misses != nil {
+				m = misses[next]
 			}
-			own.describe(&ops[next], cause)
-			if v.reservation != nil {
-				v.reservation.record(i, &ops[next], cause, admitted)
+			if ahead != nil && ahead[next].cost > 0 {
+				op.Spec = c.Limit.spec
+			}
+			own.describe(op, m.cause)
+			if ahead != nil {
+				ahead[next].explain(op, own)
+			}
+			if admitted && op.Fits {
+				v.reservation.record(i, op, m)
 			}
 			next++
 		}

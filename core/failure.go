@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/ledger"
 )
 
 // overloadMemory is how long after an overload a count made here outranks a lower one from Redis.
@@ -48,17 +49,23 @@ const (
 // Fallback returns f, which makes each Fallback a [FailurePolicy].
 func (f Fallback) Fallback(Failure) Fallback { return f }
 
-// fallBack decides the ops that Redis failed, keeping the call all or nothing, and returns each
-// one's cause. An op that is not counted in this process keeps its Err.
-func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op) (causes []error) {
+// miss is what there is to know of an op that Redis did not decide. It is zero for one that it did.
+type miss struct {
+	cause error
+	owed  *ledger.Account // for a quota that was admitted
+}
+
+// fallBack decides the ops that Redis failed, keeping the call all or nothing, and returns why
+// for each. An op that is not counted in this process keeps its Err.
+func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op) (misses []miss) {
 	if len(checks) > len(ops) { // line them up: an unlimited check has no op
 		checks = slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Limit.unlimited })
 	}
-	causes = make([]error, len(ops))
+	misses = make([]miss, len(ops))
 	local, indexes := make([]algo.Op, 0, 4), make([]int, 0, 4)
 	for i := range ops {
 		op := &ops[i]
-		causes[i] = op.Err
+		misses[i].cause = op.Err
 		if errors.Is(op.Err, ErrOverloaded) {
 			l.overloadedUntil.Store(int64(time.Since(epoch) + overloadMemory))
 		}
@@ -68,7 +75,7 @@ func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, 
 				local, indexes = append(local, *op), append(indexes, i)
 				continue
 			case FailOpen:
-				op.Fits = op.Cost <= op.Cap
+				op.Fits = op.Cost <= checks[i].Limit.spec.Cap
 			case FailClosed:
 			}
 		}
@@ -83,7 +90,7 @@ func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, 
 			ops[i].Cap = local[at].Cap
 		}
 	}
-	return causes
+	return misses
 }
 
 func (l *Limiter) fallbackFor(ctx context.Context, c *Check, op *algo.Op) Fallback {

@@ -113,10 +113,11 @@ func (c counter) remaining(r rule) int64 {
 // charged returns the counter after a hit, whether or not that fits.
 func (c counter) charged(r rule, now, cost int64, id int) counter {
 	c = c.at(r, now)
+	hadRoom := c.used(r) < r.burst
 	c.debt = *new(big.Rat).Add(&c.debt, big.NewRat(cost, 1))
 	c.hits = append(c.hits, hit{c.latest, cost, id, c.debt})
-	if r.lockout > 0 && c.locked == 0 && c.used(r) >= r.burst {
-		c.locked = c.latest + r.lockout
+	if r.lockout > 0 && hadRoom && c.used(r) >= r.burst {
+		c.locked = max(c.locked, c.latest+r.lockout)
 	}
 	return c
 }

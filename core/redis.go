@@ -11,15 +11,16 @@ import (
 )
 
 // decideOnRedis decides ops, by their failure policies where Redis does not, and leaves Redis charged
-// for what was admitted and no more. It returns each op's reason for falling back, or nil if none did.
-func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op) (causes []error, err error) {
+// for what was admitted and no more. It returns nil if Redis decided all of them.
+func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op) (misses []miss, err error) {
 	l.calls.Add(1)
 	defer l.calls.Add(-1)
 	start := time.Since(epoch)
 	unanswered, err := l.redis.Do(ctx, mode, ops)
+	l.ledger.AskAbout(unanswered)
 	held := l.holdSlots(ops)
 	if err == nil && firstErr(ops) != nil {
-		causes = l.fallBack(ctx, mode, checks, ops)
+		misses = l.fallBack(ctx, mode, checks, ops)
 	}
 	admitted := err == nil && allFit(ops)
 
@@ -27,10 +28,14 @@ func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Ch
 	for i := range ops {
 		op := &ops[i]
 		doubt := doubtOf(unanswered, i)
-		if doubt != nil || (causes != nil && causes[i] != nil) {
-			if mode == algo.Take {
-				l.afterFallback(op, admitted && op.Fits, doubt)
-			}
+		missed := doubt != nil || (misses != nil && misses[i].cause != nil)
+		switch {
+		case missed && mode == algo.Take && admitted && op.Fits && op.Kind == algo.Quota:
+			misses[i].owed = l.ledger.OweUsage(op, doubt)
+		case doubt != nil:
+			l.undoIfLate(op, admitted && op.Fits, doubt)
+		}
+		if missed {
 			continue
 		}
 		if op.Charged && (!admitted || !op.Fits) {
@@ -47,7 +52,7 @@ func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Ch
 	if len(back) > 0 {
 		background.Await(l.giveBack(back), l.timeout-(time.Since(epoch)-start))
 	}
-	return causes, err
+	return misses, err
 }
 
 // holdSlots counts in this process the slots that Redis has granted, and returns a bit for each such op.
@@ -59,7 +64,7 @@ func (l *Limiter) holdSlots(ops []algo.Op) (held uint64) {
 			if op.Fits {
 				held |= 1 << i
 			} else {
-				op.Used += op.Cost // as Uncharge expects
+				op.Used += op.Cost // like any charged op's, until it is given back
 			}
 		}
 	}
@@ -84,17 +89,13 @@ func doubtOf(unanswered []redisstore.Unanswered, i int) *redisstore.Unanswered {
 	return &unanswered[at]
 }
 
-// afterFallback puts Redis right about a Take that it did not answer. A quota is owed what was
-// admitted. If Redis turns out to have charged the op, its slots are freed, and what was not admitted is refunded.
-func (l *Limiter) afterFallback(op *algo.Op, admitted bool, doubt *redisstore.Unanswered) {
+// undoIfLate sees to a Take that Redis may yet turn out to have charged: its slots are then freed,
+// and what was not admitted is refunded.
+func (l *Limiter) undoIfLate(op *algo.Op, admitted bool, doubt *redisstore.Unanswered) {
 	if op.Kind == algo.Quota {
-		l.ledger.Take(op, admitted, doubt)
+		l.ledger.TakeBack(op, algo.Take, doubt)
 		return
 	}
-	if doubt == nil {
-		return
-	}
-	l.ledger.Follow([]redisstore.Unanswered{*doubt})
 	if admitted && op.Kind != algo.InFlight {
 		return
 	}
@@ -121,7 +122,7 @@ func (l *Limiter) settleOnRedis(ctx context.Context, ops []algo.Op) (unanswered 
 	defer l.calls.Add(-1)
 	sent := append(make([]algo.Op, 0, 4), ops...)
 	unanswered, err := l.redis.Do(ctx, algo.Settle, sent)
-	l.ledger.Follow(unanswered)
+	l.ledger.AskAbout(unanswered)
 	if err != nil {
 		return unanswered, err
 	}
@@ -129,9 +130,9 @@ func (l *Limiter) settleOnRedis(ctx context.Context, ops []algo.Op) (unanswered 
 		switch op := &ops[i]; {
 		case sent[i].Err == nil:
 		case op.Kind == algo.Quota:
-			l.ledger.Correct(op, doubtOf(unanswered, i))
+			l.ledger.OweCorrection(op, doubtOf(unanswered, i))
 		case op.Kind == algo.InFlight && op.Cost < 0:
-			l.ledger.Free(op)
+			l.ledger.OweRelease(op)
 		default:
 			failure = sent[i].Err
 		}

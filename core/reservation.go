@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
@@ -38,6 +39,7 @@ type charge struct {
 	check int
 	op    algo.Op
 	by    countedBy
+	owed  *ledger.Account // of a quota that Redis missed
 }
 
 // countedBy says who counted a charge.
@@ -66,15 +68,13 @@ func (l *Limiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, e
 	return r, nil
 }
 
-// record keeps a check's charge. cause is why Redis did not decide it.
-func (r *Reservation) record(check int, op *algo.Op, cause error, admitted bool) {
+// record keeps the charge of a check that was admitted.
+func (r *Reservation) record(check int, op *algo.Op, m miss) {
 	var by countedBy
 	switch {
-	case !admitted || !op.Fits:
-		return
 	case r.limiter.redis == nil:
 		by = byProcess
-	case cause == nil:
+	case m.cause == nil:
 		by = byRedis
 	case op.Charged:
 		by = byFallback
@@ -83,7 +83,7 @@ func (r *Reservation) record(check int, op *algo.Op, cause error, admitted bool)
 	default:
 		return
 	}
-	r.charges = append(r.charges, charge{check, op.Clone(), by})
+	r.charges = append(r.charges, charge{check, op.Clone(), by, m.owed})
 }
 
 // Settle replaces the estimates with the true costs, one for each check and in
@@ -115,6 +115,7 @@ func (r *Reservation) Settle(ctx context.Context, costs ...int64) error {
 	var corrections []charge
 	for _, c := range r.charges {
 		c.op.Cost = costs[c.check] - c.op.Cost
+		c.op.Spec = c.op.ForCorrection()
 		if c.op.Cost != 0 && c.op.Kind != algo.InFlight {
 			corrections = append(corrections, c)
 		}
@@ -127,27 +128,27 @@ func (l *Limiter) settle(ctx context.Context, corrections []charge) error {
 	if len(corrections) > 0 && l.closed.Load() {
 		return ErrClosed
 	}
-	var shared []algo.Op
+	var forRedis []algo.Op
 	for _, c := range corrections {
 		here := []algo.Op{c.op}
 		switch c.by {
 		case byProcess:
 			l.local.Do(algo.Settle, here)
 		case byRedis:
-			shared = append(shared, c.op)
+			forRedis = append(forRedis, c.op)
 			l.local.RememberSettle(&here[0])
 		case byFallback:
 			l.local.DoShare(algo.Settle, here)
 		case byLedger:
 		}
-		if c.op.Kind == algo.Quota && (c.by == byFallback || c.by == byLedger) {
-			l.ledger.Correct(&c.op, nil)
+		if c.owed != nil {
+			l.ledger.CorrectUsage(c.owed, c.op.Cost)
 		}
 	}
-	if len(shared) == 0 {
+	if len(forRedis) == 0 {
 		return nil
 	}
-	_, err := l.settleOnRedis(ctx, shared)
+	_, err := l.settleOnRedis(ctx, forRedis)
 	return err
 }
 

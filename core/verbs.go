@@ -10,7 +10,7 @@ import (
 )
 
 // Reset makes the checks' allowances whole, and lifts their lockouts and blocks. A [Quota] keeps
-// its previous period. If Redis fails, it returns the error.
+// its previous period. If Redis fails, it returns the error, and only [FailLocal] in this process sees the reset.
 func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
 	ops, err := l.prepare(ctx, verb{mode: algo.Reset}, checks, nil)
 	if err != nil {
@@ -22,13 +22,15 @@ func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
 			defer func() { done(op.Charged) }()
 		}
 	}
+	defer l.lines.wakeFirst(ops)
 	return l.changeBoth(ctx, algo.Reset, ops)
 }
 
 // Block refuses the checks' callers for d, in every process that shares the store, and leaves their
 // usage as it is. If one is blocked or locked out already, the later end wins. [Limiter.Reset] lifts a block.
 //
-// It takes any limit but [InFlight] and [Unlimited]. If Redis fails, it returns the error.
+// It takes any limit but [InFlight] and [Unlimited]. If Redis fails, it returns the error, and only
+// [FailLocal] in this process is sure to see the block.
 func (l *Limiter) Block(ctx context.Context, d time.Duration, checks ...Check) error {
 	if d <= 0 || d > MaxPeriod {
 		return fmt.Errorf("headgate: a block of %v must be above zero and at most 5 years; Reset lifts one", d)
@@ -53,7 +55,7 @@ func (l *Limiter) changeBoth(ctx context.Context, mode algo.Mode, ops []algo.Op)
 		ops[i].Outcome = algo.Outcome{}
 	}
 	unanswered, err := l.redis.Do(ctx, mode, ops)
-	l.ledger.Follow(unanswered)
+	l.ledger.AskAbout(unanswered)
 	if err != nil {
 		return err
 	}
@@ -63,8 +65,8 @@ func (l *Limiter) changeBoth(ctx context.Context, mode algo.Mode, ops []algo.Op)
 // Adjust adds by to what a caller has used, even past the limit. A negative by credits the caller, down
 // to 0, and lifts a lockout if that leaves room. The check's Cost is ignored.
 //
-// It takes any limit but [InFlight] and [Unlimited]. If Redis fails, it returns the error. A [Quota] then ends
-// up unchanged, so the call can be made again; another limit may have been adjusted.
+// It takes any limit but [InFlight] and [Unlimited]. If Redis fails, it returns the error. A [Quota] is then
+// put back as it was once Redis returns, so the call can be made again; another limit may have been adjusted.
 func (l *Limiter) Adjust(ctx context.Context, by int64, check Check) error {
 	if by < -MaxCount || by > MaxCount {
 		return fmt.Errorf("headgate: check %q: an adjustment of %d must be from -10^15 to 10^15", check.Name, by)
@@ -75,11 +77,15 @@ func (l *Limiter) Adjust(ctx context.Context, by int64, check Check) error {
 	}
 	op := &ops[0]
 	op.Cost = by
+	defer l.lines.wakeFirst(ops)
 	if l.redis != nil {
+		if err := l.ledger.PayNow(op); err != nil && by < 0 {
+			return err
+		}
 		unanswered, err := l.redis.DoAt(ctx, algo.Adjust, l.redis.Key(op), op)
-		l.ledger.Follow(unanswered)
+		l.ledger.AskAbout(unanswered)
 		if len(unanswered) > 0 && op.Kind == algo.Quota {
-			l.ledger.Undo(op, &unanswered[0])
+			l.ledger.TakeBack(op, algo.Adjust, &unanswered[0])
 		}
 		if err != nil {
 			return err

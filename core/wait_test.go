@@ -142,7 +142,7 @@ func TestCostlyWaiterIsNotStarved(t *testing.T) {
 	}
 }
 
-func TestCallPassesALineIfThereIsRoomForBoth(t *testing.T) {
+func TestCallBehindALineIsToldAWaitThatCoversBoth(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, check := open(t, core.Config{}, nil), core.Check{Limit: core.TokenBucket(10, 10*time.Second)}
 		l.allow(costing(check, 8))
@@ -150,10 +150,55 @@ func TestCallPassesALineIfThereIsRoomForBoth(t *testing.T) {
 		synctest.Wait()
 
 		d := l.allow(check)
-		assert.Equal(t, core.OverLimit, d.Reason)
+		assert.Equal(t, d, l.peek(check))
 		assert.Equal(t, 4*time.Second, d.RetryAfter, "3 s for the waiter, and 1 for itself")
 		assert.True(t, l.allow(core.Check{Key: "other", Limit: check.Limit}).Allowed)
 		require.NoError(t, l.Reset(ctx, check))
+		synctest.Wait()
 		assert.Equal(t, 5, l.admitted(9, check))
+	})
+}
+
+func TestWaiterWithTwoChecksIsNotStarved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := open(t, core.Config{}, nil)
+		a, b := core.Check{Name: "a", Limit: core.TokenBucket(10, time.Second)}, core.Check{Name: "b", Limit: core.TokenBucket(10, time.Second)}
+		l.admitted(10, a)
+		var others sync.WaitGroup
+		others.Go(func() {
+			for range 1000 {
+				time.Sleep(7 * time.Millisecond)
+				l.allow(a)
+				l.allow(b)
+			}
+		})
+		start := time.Now()
+		_, err := l.Wait(ctx, costing(a, 5), costing(b, 5))
+		require.NoError(t, err)
+		assert.LessOrEqual(t, time.Since(start), time.Second, "half a second for each check, at worst")
+		others.Wait()
+	})
+}
+
+func TestWaiterForTheNextWindowLeavesThisOneToOthers(t *testing.T) {
+	for _, limit := range []core.Limit{core.Quota(1000, core.Month), core.FixedWindow(1000, day)} {
+		synctest.Test(t, func(t *testing.T) {
+			l, check := open(t, core.Config{}, nil), core.Check{Limit: limit}
+			l.allow(costing(check, 600))
+			go func() { _, _ = l.Wait(ctx, costing(check, 500)) }()
+			synctest.Wait()
+			assert.Equal(t, 400, l.admitted(500, check), limit)
+		})
+	}
+}
+
+func TestResetWakesAWaiter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := open(t, core.Config{}, nil), time.Now()
+		require.NoError(t, l.Block(ctx, day, oneASecond))
+		time.AfterFunc(time.Minute, func() { assert.NoError(t, l.Reset(ctx, oneASecond)) })
+		_, err := l.Wait(ctx, oneASecond)
+		require.NoError(t, err)
+		assert.Equal(t, time.Minute, time.Since(start))
 	})
 }

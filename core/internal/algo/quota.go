@@ -54,6 +54,25 @@ func (sp *Spec) precedes(earlier, later *State) bool {
 	return earlier.At < later.Start && later.Aux-earlier.Aux >= sp.Period/3
 }
 
+// ForCorrection returns the spec under which an earlier charge is corrected. The schedule may have
+// changed since, so it has none, and a period ends just when its state says.
+func (sp *Spec) ForCorrection() Spec {
+	without := *sp
+	without.Calendar = Calendar{}
+	return without
+}
+
+// FollowCharge gives an advanced state that has no period, for lack of a calendar, that of charge or the one after.
+func (op *Op) FollowCharge(charge *State) {
+	if op.Kind != Quota || op.Calendar.Unit != 0 || op.Used > 0 || op.Aux > op.Now+1 {
+		return
+	}
+	op.Aux = charge.Aux
+	if charge.Aux <= op.Now {
+		op.Aux += op.Period
+	}
+}
+
 // IsLate reports whether a charge was made in a period before that of op's advanced state.
 func (op *Op) IsLate(charge *State) bool { return op.Kind == Quota && op.precedes(charge, &op.State) }
 
@@ -84,8 +103,7 @@ func (op *Op) Periods() (current, previous Bounds) {
 	current.From, _ = c.Bounds(current.Until - 1)
 	current.From = min(current.From, from)
 
-	// A period that was moved is up to half as long again, and two are twice as long.
-	if op.Aux-op.Previous.End > op.Period*7/4 {
+	if c.Nearest(op.Previous.End) < current.From {
 		op.Previous = PeriodUse{End: current.From}
 	}
 	end := c.Nearest(op.Previous.End)

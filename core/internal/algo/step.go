@@ -86,15 +86,16 @@ func (op *Op) Load() int64 {
 	return op.Used + carried
 }
 
-// Charge adds cost to an advanced State, whether or not it fits.
+// Charge adds cost to an advanced State, whether or not it fits. The charge that uses up the allowance starts a lockout.
 func (op *Op) Charge(cost int64) {
+	hadRoom := op.Lockout > 0 && op.Load() < op.Cap
 	op.Charged = true
 	op.Used = min(op.Used+cost, MaxUsed)
 	if op.Kind == Log {
 		op.Start = op.At
 	}
-	if op.Lockout > 0 && op.Lock == 0 && op.Load() >= op.Cap {
-		op.Lock = op.At + op.Lockout
+	if hadRoom && op.Load() >= op.Cap {
+		op.Lock = max(op.Lock, op.At+op.Lockout)
 	}
 }
 

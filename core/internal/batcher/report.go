@@ -89,7 +89,7 @@ func (r *reporter) recovered(now time.Time) {
 	if r.outage == reported {
 		r.lastEnd = now
 		r.emit(Event{Kind: OutageEnded})
-	} else if r.outage == unreported && now.Sub(r.lastShort) >= repeatGap {
+	} else if r.outage == unreported && now.Sub(r.lastShort) >= repeatGap && now.Sub(r.lastEnd) > outageGap {
 		r.lastShort = now
 		r.emit(Event{Kind: ShortOutage, Cause: ErrTimeout})
 	}

@@ -44,15 +44,15 @@ func (g *Ledger) payAll() (stillInDoubt bool) {
 	defer g.paying.Unlock()
 	g.mu.Lock()
 	g.again = false
-	ids := slices.Collect(maps.Keys(g.accounts))
+	accounts := slices.Collect(maps.Values(g.accounts))
 	g.mu.Unlock()
 
 	stillInDoubt = g.redis.Recover()
 	var paying sync.WaitGroup
-	for part := range slices.Chunk(ids, len(ids)/payers+1) {
+	for part := range slices.Chunk(accounts, len(accounts)/payers+1) {
 		paying.Go(func() {
-			for _, id := range part {
-				g.pay(id)
+			for _, a := range part {
+				g.pay(a)
 			}
 		})
 	}
@@ -61,12 +61,12 @@ func (g *Ledger) payAll() (stillInDoubt bool) {
 }
 
 // pay sends one account to Redis. The account stays open meanwhile, so it keeps its room.
-func (g *Ledger) pay(id accountID) {
-	a, op := g.withdraw(id)
-	if a == nil {
+func (g *Ledger) pay(a *Account) {
+	op, due := g.withdraw(a)
+	if !due {
 		return
 	}
-	unanswered, err := g.redis.DoAt(context.Background(), algo.Settle, id.key, &op)
+	unanswered, err := g.redis.DoAt(context.Background(), algo.Settle, a.id.key, &op)
 	if err == nil && op.Kind == algo.Quota {
 		g.local.RememberPayment(a.local, &op)
 	}
@@ -75,14 +75,16 @@ func (g *Ledger) pay(id accountID) {
 	g.mu.Lock()
 	close(a.payment)
 	a.payment = nil
-	if err != nil {
+	if err == nil {
+		a.landed(op.At)
+	} else {
 		a.add(op.Cost)
 	}
 	if inDoubt {
 		a.holds++
 	}
-	if a.amount == 0 && a.holds == 0 && g.accounts[id] == a {
-		g.removeLocked(id)
+	if a.amount == 0 && a.holds == 0 {
+		g.removeLocked(a)
 	}
 	g.mu.Unlock()
 	if inDoubt {
@@ -90,24 +92,25 @@ func (g *Ledger) pay(id accountID) {
 	}
 }
 
-// withdraw empties an account into a Settle op. It returns nil if there is nothing to pay now.
-func (g *Ledger) withdraw(id accountID) (*account, algo.Op) {
+// withdraw empties an account into a Settle op, unless there is nothing to pay now.
+func (g *Ledger) withdraw(a *Account) (op algo.Op, due bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	a := g.accounts[id]
-	if a == nil || a.holds > 0 {
-		return nil, algo.Op{}
+	if g.accounts[a.id] != a || a.holds > 0 || a.payment != nil {
+		return op, false
 	}
-	if a.amount == 0 || g.redis.Now() >= id.ends+a.spec.KeepFor() {
-		g.removeLocked(id)
-		return nil, algo.Op{}
+	if a.amount == 0 || g.redis.Now() >= a.id.ends+a.spec.KeepFor() {
+		g.removeLocked(a)
+		return op, false
 	}
-	op := algo.Op{Spec: a.spec, Cost: a.amount, Lease: id.lease}
-	// Redis finds the period as it would that of a charge made at its very end.
-	op.At, op.Aux = id.ends-1, id.ends
+	op = algo.Op{Spec: a.spec, Cost: a.amount, Lease: a.id.lease}
+	op.At, op.Aux = a.openedAt, a.id.ends
+	if a.amount < 0 {
+		op.At = max(a.openedAt, a.landedAt)
+	}
 	a.amount = 0
 	a.payment = make(chan struct{})
-	return a, op
+	return op, true
 }
 
 // Close pays what it can, for as long as Redis takes payments, and returns how many quotas' usage is lost.

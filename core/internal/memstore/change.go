@@ -3,15 +3,20 @@ package memstore
 import "github.com/headgate/headgate/core/internal/algo"
 
 // changeLocked applies a mode that needs no judging. It is the twin of the Redis store's lua/settle.lua.
-func (s *Store) changeLocked(mode algo.Mode, op *algo.Op, k ID, now int64, shared bool) {
+func (s *Store) changeLocked(mode algo.Mode, op *algo.Op, k ID, now int64, forFleet bool) {
 	charge := op.State
 	isRefund := mode == algo.Settle && op.Cost < 0
-	e := s.readLocked(op, k, now, mode != algo.Usage && !isRefund)
-	if shared && op.Kind != algo.InFlight {
+	// What may change nothing stores nothing early. A credit to a log needs its entries on the present clock.
+	writes := mode != algo.Usage && (op.Cost >= 0 || (op.Kind == algo.Log && !isRefund))
+	e := s.readLocked(op, k, now, writes)
+	if forFleet && op.Kind != algo.InFlight {
 		if e == nil || !e.countedHere {
 			return // Redis has spoken since
 		}
 		op.Cost = s.weigh(e, op.Cost)
+	}
+	if mode == algo.Settle {
+		op.FollowCharge(&charge)
 	}
 	switch {
 	case mode == algo.Usage:

@@ -18,6 +18,10 @@ const (
 	leastWorthRoom = usedUp / 8
 	// fading makes a share follow about the last 64 answers.
 	fading = 1 - 1.0/64
+	// leastShare is that of one instance in a very large fleet.
+	leastShare = 1.0 / 1024
+	// firstSurprise is how many calls the others may be found to have made between the first two of this process.
+	firstSurprise = 32
 	// trustedAnswers is how many it takes for a share to replace Instances altogether.
 	trustedAnswers = 8
 	// A process that holds mostSlots of a caller's slots is taken to hold all. The rest are its own, on their way.
@@ -26,19 +30,23 @@ const (
 	unit = math.MaxUint16
 )
 
+// observe adds an answer to what is known of the caller: this process's cost, and the change in Redis's count.
 func (e *entry) observe(own, all int64) {
+	// One answer can at most double what is known, or an Adjust or a Reset elsewhere would pass for traffic.
+	most := max(e.all-e.own, e.own, firstSurprise*float32(own))
+	others := min(max(float32(all-own), -most), most)
 	e.own = e.own*fading + float32(own)
-	e.all = e.all*fading + float32(all)
+	e.all = e.all*fading + float32(own) + others
 	e.answers = min(e.answers+1, trustedAnswers)
 }
 
 // share is the part of a caller's traffic that this process gets. e may be nil.
 func (s *Store) share(e *entry) float64 {
 	guess := 1 / float64(max(s.Instances, 1))
-	if e == nil || e.all == 0 || e.own == 0 {
+	if e == nil || e.own <= 0 {
 		return guess
 	}
-	seen := min(float64(e.own/e.all), 1)
+	seen := max(float64(e.own/max(e.all, e.own)), leastShare)
 	if s.Instances <= 1 {
 		return seen
 	}
@@ -146,7 +154,7 @@ func (s *Store) rememberLocked(op *algo.Op, e *entry, keepHigher bool) {
 	case older:
 		e.observe(own, 0)
 	default:
-		e.observe(own, max(spent, 0))
+		e.observe(own, spent)
 		s.replaceLocked(op, e, oldest)
 	}
 }
@@ -171,17 +179,20 @@ func (s *Store) RememberSettle(op *algo.Op) {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	e := sh.find(k)
-	switch {
-	case e == nil:
-	case op.Kind != algo.Log:
-		s.changeLocked(algo.Settle, op, k, s.now(), false)
-	case sh.logs[k] == nil:
-		// Only the sum of its entries is known.
-		op.State = e.state
-		op.Used = min(max(op.Used+op.Cost, 0), algo.MaxUsed)
-		op.Aux = max(op.Aux+op.Cost, 0)
-		op.LiftLockout(s.blockEnd(k, op.At))
-		e.set(op)
+	if e == nil || e.countedHere || op.At < e.state.Start {
+		return
+	}
+	// The state's time stays, so that Redis's next answer is not taken for an older one.
+	change := min(max(op.Cost, -e.state.Used), algo.MaxUsed-e.state.Used)
+	e.state.Used += change
+	if op.Kind == algo.Log && e.state.Aux != 0 {
+		e.state.Aux += change
+	}
+	e.own += float32(change)
+	e.all += float32(change)
+	// Any other lock may be a block.
+	if change < 0 && e.state.Lock == op.Lock && e.state.Used < op.Cap {
+		e.state.Lock = 0
 	}
 }
 
@@ -212,7 +223,10 @@ func (s *Store) Hold(op *algo.Op) bool {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	if e := sh.find(k); e != nil {
-		e.observe(here.Used-op.Cost, op.Used-op.Cost)
+		// Slots are a level and not a flow: compare how many were held here, and in all.
+		e.own = e.own*fading + float32(here.Used-op.Cost)
+		e.all = e.all*fading + float32(op.Used-op.Cost)
+		e.answers = min(e.answers+1, trustedAnswers)
 	}
 	op.At = here.At
 	return true

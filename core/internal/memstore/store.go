@@ -97,8 +97,8 @@ func (s *Store) shardOf(k ID) *shard { return &s.shards[k.hi&s.mask] }
 // Do applies mode to ops as one atomic step, and fills in their outcomes.
 func (s *Store) Do(mode algo.Mode, ops []algo.Op) { s.do(mode, ops, false) }
 
-// do is Do. With shared, it counts for all the processes of which this is one.
-func (s *Store) do(mode algo.Mode, ops []algo.Op, shared bool) {
+// do is Do. With forFleet, it counts for all the processes of which this is one.
+func (s *Store) do(mode algo.Mode, ops []algo.Op, forFleet bool) {
 	var few [4]ID
 	ids, locks := few[:0], uint64(0)
 	for i := range ops {
@@ -111,10 +111,10 @@ func (s *Store) do(mode algo.Mode, ops []algo.Op, shared bool) {
 		s.shards[bits.TrailingZeros64(l)].mu.Lock()
 	}
 	if mode == algo.Take || mode == algo.Peek {
-		s.takeLocked(ops, ids, now, mode == algo.Take, shared)
+		s.takeLocked(ops, ids, now, mode == algo.Take, forFleet)
 	} else {
 		for i, k := range ids {
-			s.changeLocked(mode, &ops[i], k, now, shared)
+			s.changeLocked(mode, &ops[i], k, now, forFleet)
 		}
 	}
 	for l := locks; l != 0; l &= l - 1 {
@@ -141,10 +141,10 @@ func (s *Store) TakeOne(ops *[1]algo.Op) {
 	}
 }
 
-func (s *Store) takeLocked(ops []algo.Op, ids []ID, now int64, charge, shared bool) {
+func (s *Store) takeLocked(ops []algo.Op, ids []ID, now int64, charge, forFleet bool) {
 	for i, k := range ids {
 		e := s.readLocked(&ops[i], k, now, charge)
-		if shared && ops[i].Kind == algo.InFlight {
+		if forFleet && ops[i].Kind == algo.InFlight {
 			ops[i].Cap = s.shareOfSlots(e, &ops[i])
 		}
 	}
@@ -156,7 +156,7 @@ func (s *Store) takeLocked(ops []algo.Op, ids []ID, now int64, charge, shared bo
 		}
 		e := s.shardOf(k).find(k)
 		amount := op.Cost
-		if shared && op.Kind != algo.InFlight {
+		if forFleet && op.Kind != algo.InFlight {
 			e = s.entryLocked(op, k, e)
 			amount = s.chargeShare(op, e)
 		}

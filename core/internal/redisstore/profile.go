@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -27,6 +28,8 @@ type profile struct {
 	layout     layout
 	setsErr    error // why sorted sets cannot be written
 	madeAt     time.Time
+	// loaded says which scripts the node has run since. Sending the others whole saves a round trip.
+	loaded [len(scriptFiles)]atomic.Bool
 }
 
 // prepare returns the profile under which requests are to be sent, checking the node if need be.

@@ -31,7 +31,7 @@ type run struct {
 
 	// Only its sender uses these.
 	cmd        *redis.Cmd
-	sendSource bool  // Redis has lost the script
+	sendSource bool  // Redis may lack the script
 	mayHaveRun bool  // some attempt got no clear reply
 	serverTime int64 // as of an attempt that was untimely
 

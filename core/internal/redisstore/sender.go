@@ -208,7 +208,12 @@ func (s *sender) exchange(ctx context.Context, client redis.UniversalClient, p *
 		t = timing{now: testClock(), deadline: endOfTime}
 	}
 	pipe := client.Pipeline()
+	var sourceSent [len(scriptFiles)]bool
 	for _, r := range runs {
+		if !sourceSent[r.script] && !p.loaded[r.script].Load() {
+			r.sendSource = true
+			sourceSent[r.script] = true
+		}
 		own := t
 		if r.serverTime != 0 && !p.dialect.noClock {
 			// Our estimate runs on while a server's clock may stand still, just before a period ends.
@@ -243,6 +248,9 @@ func (s *sender) receive(r *run, p *profile, sentAt time.Time) (again bool, err 
 	if err != nil {
 		r.mayHaveRun = r.writes
 		return false, err
+	}
+	if r.sendSource {
+		p.loaded[r.script].Store(true)
 	}
 	// A reply from a receipt has the time of an earlier attempt.
 	if fresh := r.script != cancelScript && (!r.mayHaveRun || reply.status == statusUntimely); fresh && !p.dialect.noClock {

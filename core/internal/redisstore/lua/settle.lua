@@ -105,6 +105,8 @@ local function applyToString(key, spec, op)
   local action, value = op.action, call('MGET', key)[1] or EMPTY
   local c = openString(key, spec, value, now)
   local settles = action == OVERRUN or action == REFUND
+  -- The twin of Op.FollowCharge: a correction comes without a calendar.
+  if settles and spec.kind == QUOTA and c.aux == 0 then c.aux = op.aux > now and op.aux or op.aux + spec.period end
   local isLate = settles and spec.kind == QUOTA and precedes(spec, op.at, op.aux, c.start, c.aux)
   if (c.ended or isLate or action == USAGE) and not op.previousKey then return end
 

@@ -16,11 +16,11 @@ end
 
 -- charge is the twin of Op.Charge.
 local function charge(c, cost)
-  local amount = math.min(cost, MAX_USED - c.used)
+  local amount, hadRoom = math.min(cost, MAX_USED - c.used), c.load < c.spec.cap
   c.used = c.used + amount
   c.load = c.load + amount
   c.added = c.added + amount
-  if c.spec.lockout > 0 and c.lock == 0 and c.load >= c.spec.cap then c.lock = c.at + c.spec.lockout end
+  if c.spec.lockout > 0 and hadRoom and c.load >= c.spec.cap then c.lock = math.max(c.lock, c.at + c.spec.lockout) end
 end
 
 -- ttlOf returns the TTL of c's key in ms. A lockout, an overrun and a clock that is behind lengthen the usual one.
@@ -30,7 +30,7 @@ local function ttlOf(c)
   if spec.kind == BUCKET and c.used > spec.cap and spec.n > 0 then
     extra = extra + math.min((c.used - spec.cap) * spec.period / spec.n, 100 * YEAR)
   elseif spec.kind == QUOTA then
-    extra = extra + math.max(c.aux - spec.till, 0)
+    extra = extra + math.max(c.aux - math.max(spec.till, now), 0)
   end
   return whole(extra > 0 and spec.ttl + extra / 1000 + 1 or spec.ttl)
 end
