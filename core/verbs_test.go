@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -259,4 +260,17 @@ func TestVerbsRefuseWhatTheyCannotDo(t *testing.T) {
 		assert.ErrorContains(t, row.err, row.want)
 	}
 	assert.True(t, l.allow(tenAnHour).Allowed, "a call with a bad check blocks nobody")
+}
+
+func TestManyQuotasThatTurnTogetherKeepTheirPeriods(t *testing.T) {
+	t.Parallel()
+	f, c := startFaulty(t), newClock()
+	l := open(t, core.Config{Redis: f.client}, c)
+	f.Delay(5 * time.Millisecond) // so that the calls share large flights
+	customer := func(i int) core.Check { return core.Check{Key: strconv.Itoa(i), Limit: hundredADay.Limit} }
+	for _, cost := range []int64{7, 2} {
+		c.add(day)
+		together(500, func(i int) { assert.NoError(t, l.allow(costing(customer(i), cost)).StoreErr) })
+	}
+	together(500, func(i int) { assert.Equal(t, [2]int64{7, 2}, l.usedByPeriod(customer(i))) })
 }

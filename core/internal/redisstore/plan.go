@@ -4,14 +4,13 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// plan packs the requests of one flight into runs.
+// plan packs the requests of one flight into runs. A sender keeps one, for the sake of its maps.
 type plan struct {
 	layout layout
 	runs   []*run
 	latest map[runGroup]*run
 	places map[string]place // by key, in the runs that others may join
-	// expected is how many requests a new run should have space for.
-	expected int
+	spare  []counter        // for regroup
 }
 
 // runGroup is the same for requests that may share a run.
@@ -27,11 +26,16 @@ type place struct {
 }
 
 // pack returns the runs for requests. It leaves out those whose callers have gone.
-func pack(requests []*request, l layout) []*run {
-	p := plan{layout: l, expected: 1, latest: map[runGroup]*run{}, places: make(map[string]place, len(requests))}
-	if l == anyKeys {
-		p.expected = min(len(requests), runWork)
+func pack(requests []*request, l layout) []*run { return new(plan).pack(requests, l) }
+
+func (p *plan) pack(requests []*request, l layout) []*run {
+	// Clearing a map takes time in proportion to the most that it has held.
+	if p.places == nil || len(p.places) > 2*runWork {
+		p.latest, p.places = map[runGroup]*run{}, map[string]place{}
 	}
+	clear(p.latest)
+	clear(p.places)
+	p.layout, p.runs = l, nil
 	for _, r := range requests {
 		r.mu.Lock()
 		if r.state == queued {
@@ -39,7 +43,34 @@ func pack(requests []*request, l layout) []*run {
 		}
 		r.mu.Unlock()
 	}
+	for _, r := range p.runs {
+		if r.script == decideScript && len(r.requests) > 1 && len(r.places) > len(r.requests) {
+			p.regroup(r)
+		}
+	}
 	return p.runs
+}
+
+// regroup puts the counters of each call's first check together, then those of its second, and so on.
+// They mostly share a limit, which is then sent and read once and not for each of them.
+func (p *plan) regroup(r *run) {
+	var moved [runWork]uint8 // 1 + each counter's new index
+	before := append(p.spare[:0], r.counters...)
+	r.counters = r.counters[:0]
+	for check := 0; len(r.counters) < len(before); check++ {
+		places := r.places
+		for _, request := range r.requests {
+			if check < len(request.ops) && moved[places[check]] == 0 {
+				r.counters = append(r.counters, before[places[check]])
+				moved[places[check]] = uint8(len(r.counters))
+			}
+			places = places[len(request.ops):]
+		}
+	}
+	for i, index := range r.places {
+		r.places[i] = moved[index] - 1
+	}
+	p.spare = before
 }
 
 // addLocked puts r in a run. It needs r's lock.
@@ -73,19 +104,15 @@ func (p *plan) addLocked(r *request) {
 func (p *plan) runFor(r *request) *run {
 	script, work := r.script(), r.work()
 	if r.solo || r.about != nil {
-		alone := &run{script: script, solo: true}
+		alone := newRun(script)
+		alone.solo = true
 		p.runs = append(p.runs, alone)
 		return alone
 	}
 	group := runGroup{script, p.layout.group(r.keys[0])}
 	into := p.latest[group]
 	if into == nil || into.work+work > runWork || p.hasOtherSpec(into, r) {
-		next := &run{
-			script:   script,
-			requests: make([]*request, 0, p.expected),
-			counters: make([]counter, 0, p.expected*len(r.ops)),
-			places:   make([]uint8, 0, p.expected*len(r.ops)),
-		}
+		next := newRun(script)
 		if into != nil {
 			next.ordinal = into.ordinal + 1
 		}
@@ -119,18 +146,13 @@ func (p *plan) counterFor(into *run, r *request, i int) uint8 {
 	}
 	c := counter{key: key.Text, spec: &op.Spec}
 	if !into.solo && op.Kind == algo.Quota {
-		c.previous = into.addSideKey(key.Text + PreviousSuffix)
+		c.previous = key.Text + PreviousSuffix
 	}
 	if !into.solo && r.touchesBlock(op) {
-		c.block = into.addSideKey(key.Text + blockSuffix)
+		c.block = key.Text + blockSuffix
 	}
 	into.counters = append(into.counters, c)
 	return index
-}
-
-func (r *run) addSideKey(key string) uint8 {
-	r.sideKeys = append(r.sideKeys, key)
-	return uint8(len(r.sideKeys))
 }
 
 // touchesBlock reports whether op sets or removes a block, or must tell one from a lockout.

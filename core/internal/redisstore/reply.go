@@ -53,16 +53,15 @@ func (r *run) replay(from reply) error {
 
 // replayDecisions starts from the states that the script found, and takes the steps that it took.
 func (r *run) replayDecisions(body *reader, now int64) {
-	states := make([]algo.State, len(r.counters))
-	for i := range states {
-		states[i] = body.state()
+	for i := range r.counters {
+		r.counters[i].state = body.state()
 	}
 	places := r.places
 	for _, request := range r.requests {
 		ops := request.ops
 		for i := range ops {
-			op := &ops[i]
-			op.State, op.Now, op.Bounds = states[places[i]], now, r.counters[places[i]].bounds
+			op, c := &ops[i], &r.counters[places[i]]
+			op.State, op.Now, op.Bounds = c.state, now, c.bounds
 			if !op.Kind.IsSortedSet() {
 				op.Advance()
 			} else if op.Kind == algo.Log && op.Cost <= op.Cap && op.Used+op.Cost > op.Cap {
@@ -76,7 +75,7 @@ func (r *run) replayDecisions(body *reader, now int64) {
 				op.Aux += op.Cost // its running total
 			}
 			if op.Charged {
-				states[places[i]] = op.State
+				r.counters[places[i]].state = op.State
 			}
 		}
 		places = places[len(ops):]

@@ -17,17 +17,14 @@ const runWork = 250
 // It is concluded once: by its sender, or by another that fetched its receipt. Until then mu guards
 // the requests' outcomes and the counters' bounds. A request's lock is never taken while mu is held.
 type run struct {
-	script   scriptKind
-	requests []*request
-	counters []counter
-	sideKeys []string // beside the counters
-	places   []uint8  // for each op of each request, its index in counters
-	work     int
-	ordinal  int  // among the flight's runs for this group of keys
-	solo     bool // it may have no receipt
-	writes   bool
-	quota    bool
-	slots    bool
+	script scriptKind
+	*contents
+	work    int
+	ordinal int  // among the flight's runs for this group of keys
+	solo    bool // it may have no receipt
+	writes  bool
+	quota   bool
+	slots   bool
 
 	// Only its sender uses these.
 	cmd        *redis.Cmd
@@ -39,6 +36,28 @@ type run struct {
 	receipt   receipt
 	asked     bool
 	concluded bool
+}
+
+// contents are the bulk of a run. They are used again, since collecting them would add a tenth to each decision.
+type contents struct {
+	requests []*request
+	counters []counter
+	places   []uint8 // for each op of each request, its index in counters
+}
+
+var spareContents = sync.Pool{New: func() any { return new(contents) }}
+
+func newRun(script scriptKind) *run {
+	return &run{script: script, contents: spareContents.Get().(*contents)}
+}
+
+// recycle ends the use of a run that is done with.
+func (r *run) recycle() {
+	c := r.contents
+	r.contents = nil
+	clear(c.requests)
+	*c = contents{requests: c.requests[:0], counters: c.counters[:0], places: c.places[:0]}
+	spareContents.Put(c)
 }
 
 // receipt is where a run leaves its reply. With it the run can be sent again and be applied
@@ -54,12 +73,13 @@ type receipt struct {
 type counter struct {
 	key     string
 	spec    *algo.Spec
-	amount  int64 // all the costs that are to be charged to it
-	joint   bool  // some request has other counters too
+	amount  int64      // all the costs that are to be charged to it
+	joint   bool       // some request has other counters too
+	state   algo.State // while its calls are replayed
 	bounds  algo.Bounds
 	nextEnd int64 // of the period after bounds
-	// previous and block number its side keys from 1, or are 0 if the run does without.
-	previous, block uint8
+	// previous and block are the keys beside it, or empty if the run does without.
+	previous, block string
 }
 
 func (r *run) isConcluded() bool {
@@ -79,8 +99,8 @@ func (r *run) markAsked() bool {
 	return true
 }
 
-// mayReuseReceipt reports whether nothing that is still on its way can touch the receipt's key.
-func (r *run) mayReuseReceipt() bool {
+// isDoneWith reports, once its sender has finished, whether nothing that is still on its way can touch r or its receipt.
+func (r *run) isDoneWith() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return !r.asked && !r.mayHaveRun

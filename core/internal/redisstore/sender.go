@@ -29,6 +29,7 @@ const (
 // sender sends one node's flights, one at a time.
 type sender struct {
 	node      *node
+	plan      plan
 	lastReply time.Time
 	// A sender's receipts share a name, and differ in their serial, so that each replaces the last.
 	name   string
@@ -62,7 +63,7 @@ func (s *sender) Send(ctx context.Context, f *batcher.Flight[*request]) error {
 		return err
 	}
 	refused := p.setsErr != nil && refuseIf(f.Calls, p.setsErr, (*request).writesSet)
-	runs := pack(f.Calls, p.layout)
+	runs := s.plan.pack(f.Calls, p.layout)
 	if len(runs) == 0 && refused {
 		return batcher.Refusal{Cause: p.setsErr}
 	} else if len(runs) == 0 {
@@ -76,8 +77,12 @@ func (s *sender) Send(ctx context.Context, f *batcher.Flight[*request]) error {
 
 	s.giveReceipts(runs, p.layout)
 	err = s.persist(ctx, f, p, slices.Clone(runs))
-	if slices.ContainsFunc(runs, func(r *run) bool { return !r.mayReuseReceipt() }) {
-		s.rename()
+	for _, r := range runs {
+		if r.isDoneWith() {
+			r.recycle()
+		} else {
+			s.rename()
+		}
 	}
 	if err != nil {
 		store.reloadSlots()

@@ -64,27 +64,29 @@ func (r *run) command(ctx context.Context, scripts *scriptSet, t timing) *redis.
 		counters, receipt = about.counters[:1], about.receipt
 		t.deadline = endOfTime
 	}
-	keys := len(counters) + len(r.sideKeys)
-	if receipt.key != "" {
-		keys++
-	}
-
-	args := make([]any, 0, keys+6)
+	args := make([]any, 3, 7+2*len(counters))
+	args[0], args[1] = "evalsha", scripts[r.script].sha
 	if r.sendSource {
-		args = append(args, "eval", scripts[r.script].source, keys)
-	} else {
-		args = append(args, "evalsha", scripts[r.script].sha, keys)
+		args[0], args[1] = "eval", scripts[r.script].source
 	}
 	for i := range counters {
 		args = append(args, counters[i].key)
 	}
-	for _, key := range r.sideKeys {
-		args = append(args, key)
+	for i := range r.counters {
+		if key := r.counters[i].previous; key != "" {
+			args = append(args, key)
+		}
+		if key := r.counters[i].block; key != "" {
+			args = append(args, key)
+		}
 	}
-	if receipt.key == "" {
-		args = append(args, r.encode(t))
-	} else {
-		args = append(args, receipt.key, r.encode(t), receipt.id, strconv.FormatInt(receipt.ttl.Milliseconds(), 10))
+	if receipt.key != "" {
+		args = append(args, receipt.key)
+	}
+	args[2] = len(args) - 3
+	args = append(args, r.encode(t))
+	if receipt.key != "" {
+		args = append(args, receipt.id, strconv.FormatInt(receipt.ttl.Milliseconds(), 10))
 	}
 	cmd := redis.NewCmd(ctx, args...)
 	cmd.SetFirstKeyPos(3)
@@ -106,7 +108,7 @@ func (r *run) encode(t timing) []byte {
 		}
 	}
 
-	b := make([]byte, 0, 128+20*len(r.places))
+	b := make([]byte, 0, 320+20*len(r.places))
 	b = appendNumbers(b, notBefore, max(notAfter, 0), t.now)
 	b = append(b, byte(len(r.counters)))
 	if r.script == decideScript {
@@ -153,27 +155,26 @@ func (r *run) appendCalls(b []byte) []byte {
 
 // appendSettleOps describes the requests as lua/settle.lua reads them.
 func (r *run) appendSettleOps(b []byte, now int64) []byte {
-	counters := r.counters
+	counters, lastKey := r.counters, len(r.counters)
+	placeOf := func(sideKey string) byte {
+		if sideKey == "" {
+			return 0
+		}
+		lastKey++
+		return byte(lastKey)
+	}
 	for _, request := range r.requests {
 		for i := range request.ops {
 			op := &request.ops[i]
 			b = append(b, request.action(op))
 			b = appendNumbers(b, max(op.Cost, -op.Cost), op.At, op.Used, op.Aux)
 			b = binary.BigEndian.AppendUint64(b, op.Lease)
-			b = append(b, r.placeInKeys(counters[i].previous), r.placeInKeys(counters[i].block))
+			b = append(b, placeOf(counters[i].previous), placeOf(counters[i].block))
 			b = counters[i].appendSpec(b, now)
 		}
 		counters = counters[len(request.ops):]
 	}
 	return b
-}
-
-// placeInKeys returns where a side key is among all of the run's keys, or 0 for none.
-func (r *run) placeInKeys(side uint8) byte {
-	if side == 0 {
-		return 0
-	}
-	return byte(len(r.counters)) + side
 }
 
 func (c *counter) appendSpec(b []byte, now int64) []byte {
