@@ -57,7 +57,14 @@ func worthOf(op *algo.Op) uint8 {
 	if op.Lock != 0 || (op.Kind == algo.InFlight && op.Used > 0) {
 		return irreplaceable
 	}
-	return uint8(usedUp * min(float32(op.Load())/float32(max(op.Cap, 1)), 1))
+	load := op.Load()
+	switch {
+	case load >= op.Cap:
+		return usedUp
+	case load <= op.Cap/usedUp: // as most are, which saves a division
+		return 0
+	}
+	return uint8(usedUp * load / op.Cap)
 }
 
 // rule is the counters of one name.

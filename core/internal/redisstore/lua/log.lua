@@ -46,7 +46,7 @@ local function loadLog()
     }
     if not readEnd(c) then return c end
     local last, before, cost = log.entry(c.newest)
-    c.mended = last and last - now > math.max(CLOCK_JITTER, spec.period / LOG_SAMPLES)
+    c.mended = last and last - now > CLOCK_JITTER and last - now > spec.period / LOG_SAMPLES
     if c.mended then c.step = last - now end
     c.lock = c.lock - c.step > now and c.lock - c.step or 0
     local at = now

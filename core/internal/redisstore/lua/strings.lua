@@ -3,7 +3,8 @@
 -- An open counter is a table: its key and spec; at, start, used, aux, lock and load as of now;
 -- mended, as from advance; ended, a quota's period that is over; and added, which is charged but not yet saved.
 
-local function whole(n) return string.format('%.0f', n) end
+-- whole writes a number as Redis takes it. Formatting is slow, and the commonest number is 0.
+local function whole(n) return n == 0 and '0' or string.format('%.0f', n) end
 
 local function readSpec(position)
   local kind, n, period, from, till, nextEnd, renewEvery, ttl, room, cap, lockout, after =
@@ -16,7 +17,7 @@ end
 
 -- charge is the twin of Op.Charge.
 local function charge(c, cost)
-  local amount, hadRoom = math.min(cost, MAX_USED - c.used), c.load < c.spec.cap
+  local amount, hadRoom = c.used + cost > MAX_USED and MAX_USED - c.used or cost, c.load < c.spec.cap
   c.used = c.used + amount
   c.load = c.load + amount
   c.added = c.added + amount
@@ -26,13 +27,15 @@ end
 -- ttlOf returns the TTL of c's key in ms. A lockout, an overrun and a clock that is behind lengthen the usual one.
 local function ttlOf(c)
   local spec = c.spec
-  local extra = math.max(c.lock, c.at) - now
+  local extra = (c.lock > c.at and c.lock or c.at) - now
   if spec.kind == BUCKET and c.used > spec.cap and spec.n > 0 then
     extra = extra + math.min((c.used - spec.cap) * spec.period / spec.n, 100 * YEAR)
   elseif spec.kind == QUOTA then
     extra = extra + math.max(c.aux - math.max(spec.till, now), 0)
   end
-  return whole(extra > 0 and spec.ttl + extra / 1000 + 1 or spec.ttl)
+  if extra > 0 then return whole(spec.ttl + extra / 1000 + 1) end
+  spec.ttlText = spec.ttlText or whole(spec.ttl)
+  return spec.ttlText
 end
 
 local function encode(c)
