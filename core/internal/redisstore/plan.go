@@ -55,7 +55,8 @@ func (p *plan) pack(requests []*request, l layout) []*run {
 // They mostly share a limit, which is then sent and read once and not for each of them.
 func (p *plan) regroup(r *run) {
 	var moved [runWork]uint8 // 1 + each counter's new index
-	before := append(p.spare[:0], r.counters...)
+	p.spare = append(p.spare[:0], r.counters...)
+	before := p.spare
 	r.counters = r.counters[:0]
 	for check := 0; len(r.counters) < len(before); check++ {
 		places := r.places
@@ -70,7 +71,6 @@ func (p *plan) regroup(r *run) {
 	for i, index := range r.places {
 		r.places[i] = moved[index] - 1
 	}
-	p.spare = before
 }
 
 // addLocked puts r in a run. It needs r's lock.
