@@ -13,6 +13,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/headgate/headgate/core/internal/background"
 )
 
 const (
@@ -176,8 +178,5 @@ func (b *Batcher[T]) Close() {
 		b.goroutines.Wait()
 		close(stopped)
 	}()
-	select {
-	case <-stopped:
-	case <-time.After(b.cfg.Timeout):
-	}
+	background.Await(stopped, b.cfg.Timeout)
 }

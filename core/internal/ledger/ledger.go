@@ -100,7 +100,12 @@ func New(redis *redisstore.Store, local *memstore.Store, maxKeys int, onFull fun
 // OweUsage records a quota's op that was admitted without Redis. doubt is set if Redis may have charged
 // it all the same. It returns the account, for a later correction, or nil if there is no room.
 func (g *Ledger) OweUsage(op *algo.Op, doubt *redisstore.Unanswered) *Account {
-	a := g.open(g.presentPeriod(op), op, op.Cost, doubt != nil)
+	return g.owe(g.presentPeriod(op), op, doubt)
+}
+
+// owe adds op's cost to an account, which it returns. With doubt, the cost comes off again if Redis had applied op.
+func (g *Ledger) owe(id accountID, op *algo.Op, doubt *redisstore.Unanswered) *Account {
+	a := g.open(id, op, op.Cost, doubt != nil)
 	if a != nil && doubt != nil {
 		g.cancelIfApplied(a, op.Cost, doubt)
 	}
@@ -121,15 +126,12 @@ func (g *Ledger) CorrectUsage(a *Account, amount int64) {
 
 // OweCorrection records a quota's Settle op that Redis has missed, or with doubt may have missed.
 func (g *Ledger) OweCorrection(op *algo.Op, doubt *redisstore.Unanswered) {
-	id := accountID{key: g.redis.Key(op), ends: op.Aux, corrects: op.At}
-	if a := g.open(id, op, op.Cost, doubt != nil); a != nil && doubt != nil {
-		g.cancelIfApplied(a, op.Cost, doubt)
-	}
+	g.owe(accountID{key: g.redis.Key(op), ends: op.Aux, corrects: op.At}, op, doubt)
 }
 
 // OweRelease records slots that could not be freed. Freeing them twice does no harm, so doubt does not matter.
 func (g *Ledger) OweRelease(op *algo.Op) {
-	g.open(accountID{key: g.redis.Key(op), lease: op.Lease, ends: g.redis.Now() + algo.LeaseTime}, op, op.Cost, false)
+	g.owe(accountID{key: g.redis.Key(op), lease: op.Lease, ends: g.redis.Now() + algo.LeaseTime}, op, nil)
 }
 
 // TakeBack reverses a quota's Take or Adjust if it turns out to have reached Redis, since its caller was

@@ -53,6 +53,16 @@ var refusals = []struct {
 	{[]string{"BUSY "}, "another script is holding Redis: SCRIPT KILL ends it"},
 }
 
+// listedRemedy looks err up in refusals.
+func listedRemedy(err error) (remedy string, listed bool) {
+	for _, refusal := range refusals {
+		if mentions(err, refusal.words...) {
+			return refusal.remedy, true
+		}
+	}
+	return "", false
+}
+
 func lacksRight(err error) bool {
 	return mentions(err, "NOPERM", "ACL failure", "can't run this command", "can't access")
 }
@@ -60,20 +70,14 @@ func lacksRight(err error) bool {
 // isRefusal reports whether an error reply surely means that the run changed nothing.
 // Any other may be a proxy's, which has lost the reply to a run that took place.
 func isRefusal(err error) bool {
-	for _, refusal := range refusals {
-		if mentions(err, refusal.words...) {
-			return true
-		}
-	}
-	return lacksRight(err)
+	_, listed := listedRemedy(err)
+	return listed || lacksRight(err)
 }
 
 // Remedy says what an operator can do about err.
 func Remedy(err error, prefix string) string {
-	for _, refusal := range refusals {
-		if mentions(err, refusal.words...) {
-			return refusal.remedy
-		}
+	if remedy, listed := listedRemedy(err); listed {
+		return remedy
 	}
 	switch {
 	case lacksRight(err):
