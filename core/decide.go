@@ -63,7 +63,7 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 		return err
 	}
 	var ahead []backlog
-	if l.lines.any() {
+	if l.lines.anyWaiting() {
 		ahead = l.lines.ahead(ops, v.waiter, l.timeout)
 		for i := range ahead {
 			ahead[i].holdBack(&ops[i])

@@ -49,7 +49,7 @@ type Limiter struct {
 // A refusal is no error, and nor is a failure of Redis: see [Decision.StoreErr].
 // The error is for a bad check, a closed limiter, or ctx ending.
 func (l *Limiter) Allow(ctx context.Context, checks ...Check) (d Decision, err error) {
-	if len(checks) != 1 || l.redis != nil || l.observed || !checks[0].plain() || l.lines.any() || l.closed.Load() || ctx.Err() != nil {
+	if len(checks) != 1 || l.redis != nil || l.observed || !checks[0].plain() || l.lines.anyWaiting() || l.closed.Load() || ctx.Err() != nil {
 		err = l.call(ctx, verb{mode: algo.Take}, checks, &d)
 		return d, err
 	}

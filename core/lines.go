@@ -64,7 +64,7 @@ func lineOf(c *Check) algo.CounterID {
 	return algo.CounterID{Name: c.Name, Key: c.Key, Kind: c.Limit.spec.Kind, Period: c.Limit.spec.Period}
 }
 
-func (ls *lines) any() bool { return ls.count.Load() > 0 }
+func (ls *lines) anyWaiting() bool { return ls.count.Load() > 0 }
 
 // ahead returns the backlog in front of each op, or nil if there is none. mine is nil for a call that has just come.
 func (ls *lines) ahead(ops []algo.Op, mine *waiter, margin time.Duration) (backlogs []backlog) {
@@ -226,7 +226,7 @@ func (ls *lines) leaveLocked(w *waiter, id algo.CounterID) {
 
 // wakeFirst has the first waiter for each op's counter ask again, since it may have room now.
 func (ls *lines) wakeFirst(ops []algo.Op) {
-	if !ls.any() {
+	if !ls.anyWaiting() {
 		return
 	}
 	ls.mu.Lock()

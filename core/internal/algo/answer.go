@@ -31,9 +31,6 @@ func (op *Op) ReadyAt() int64 {
 // WholeAt is the first instant at which all of the allowance is back.
 func (op *Op) WholeAt() int64 { return op.drainedAt(0) }
 
-// OpenAt is when the next single unit fits; for a Log, no earlier than that.
-func (op *Op) OpenAt() int64 { return op.drainedAt(max(op.Cap-1, 0)) }
-
 // drainedAt is when the load will have fallen to level, and any lockout be over.
 func (op *Op) drainedAt(level int64) int64 {
 	if op.Load() <= level {

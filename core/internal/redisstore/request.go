@@ -21,8 +21,7 @@ type terms struct {
 // points to a caller's memory, and a caller can leave at any time.
 //
 // It is queued, and then dropped if its caller leaves, failed if it cannot be sent, or else packed into a run.
-// A packed request
-// becomes answered, failed, or unknown if it may have run and nothing can tell.
+// A packed request becomes answered, failed, or unknown if it may have run and nothing can tell.
 //
 // Whoever concludes its run writes the outcomes. Others read them only once it is answered.
 type request struct {
