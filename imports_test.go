@@ -26,7 +26,8 @@ var layers = [][]string{
 	{"keyfunc", "core"},
 	{"core/internal/ledger"},
 	{"core/internal/memstore", "core/internal/redisstore"},
-	{"core/internal/algo", "core/internal/background", "core/internal/batcher", "internal/clientip", "internal/httpview", "internal/redistest", "internal/doctest"},
+	{"core/internal/batcher"},
+	{"core/internal/algo", "core/internal/background", "internal/clientip", "internal/httpview", "internal/redistest", "internal/doctest"},
 }
 
 var frameworks = []string{
