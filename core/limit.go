@@ -100,6 +100,8 @@ func (l Limit) WithLockout(d time.Duration) Limit {
 	switch {
 	case l.spec.Kind == 0 || l.spec.Kind == algo.InFlight:
 		return l.lacks("only a rate or a quota has a lockout")
+	case l.spec.Prefetch:
+		return Limit{problem: prefetchWithLockout}
 	case d < time.Millisecond || d > MaxPeriod:
 		return invalid("the lockout is %v, and must be from 1ms to 5 years", d)
 	}
@@ -119,6 +121,26 @@ func (l Limit) lacks(rule string) Limit {
 // sends no headers. [Decision.ShadowRefused] tells what it would have done.
 func (l Limit) Shadow() Limit {
 	l.spec.Shadow = l.spec.Kind != 0
+	return l
+}
+
+const prefetchWithLockout = "a limit cannot both prefetch and lock out, since units that are charged ahead would start the lockout"
+
+// Prefetch lets a process charge a busy caller's units in Redis ahead of time, in slices, and answer from them
+// with no round trip. It is for global limits and large tenants, and changes nothing without Redis.
+//
+// A window or quota is never exceeded. What is unused goes back within a second, and until then
+// other processes count it as used. A [SlidingLog], a lockout and [InFlight] cannot be prefetched.
+func (l Limit) Prefetch() Limit {
+	switch {
+	case l.spec.Kind == algo.Log:
+		return Limit{problem: "a sliding log cannot prefetch, since it records when each request was made; use a sliding window"}
+	case l.spec.Kind == algo.InFlight:
+		return Limit{problem: "an in-flight limit cannot prefetch, since slots that are taken ahead would stand idle"}
+	case l.spec.Lockout > 0:
+		return Limit{problem: prefetchWithLockout}
+	}
+	l.spec.Prefetch = l.spec.Kind != 0
 	return l
 }
 

@@ -20,6 +20,7 @@ const maxLimitText = 256
 //	5/15m sliding log, lockout 15m
 //	50,000/month    1000/day quota in Europe/Berlin    1M/month anchored 2027-01-31
 //	10k/month, overage 2k
+//	50k/second token bucket, prefetch
 //	4 in flight
 //	unlimited
 //
@@ -55,6 +56,7 @@ var (
 	percentWord   = word(`[\d.,]+ ?(?:%|per ?cent\b)`)
 	inFlightWord  = word(`(?:in[ _-]?flight|at once|at a time|concurrent(?: requests?)?)\b`)
 	lockoutWord   = word(`lock[ _-]?out(?: of| for|\s?[=:])?`)
+	prefetchWord  = word(`pre[ _-]?fetch(?:ed)?\b`)
 	shadowWord    = word(`shadow\b`)
 )
 
@@ -163,6 +165,8 @@ func (p *parser) option() (name string, err error) {
 	case p.take(lockoutWord) != nil:
 		p.lockout, err = p.duration()
 		return "lockout", err
+	case p.take(prefetchWord) != nil:
+		return "prefetch", nil
 	case p.take(shadowWord) != nil:
 		return "shadow", nil
 	case p.take(anchorWord) != nil:
@@ -170,7 +174,7 @@ func (p *parser) option() (name string, err error) {
 	case p.take(zoneWord) != nil:
 		return "time zone", p.readZone()
 	}
-	return "", p.want("an option: token bucket, fixed window, sliding window, sliding log, quota, burst, overage, lockout, in, anchored or shadow")
+	return "", p.want("an option: token bucket, fixed window, sliding window, sliding log, quota, burst, overage, lockout, in, anchored, prefetch or shadow")
 }
 
 func (p *parser) readOverage() (err error) {
@@ -217,6 +221,9 @@ func (p *parser) build() (l Limit, err error) {
 	}
 	if p.seen["lockout"] {
 		l = l.WithLockout(p.lockout)
+	}
+	if p.seen["prefetch"] {
+		l = l.Prefetch()
 	}
 	if p.seen["shadow"] {
 		l = l.Shadow()

@@ -42,6 +42,9 @@ func (l Limit) String() string {
 	if sp.Lockout > 0 {
 		b.WriteString(" lockout " + durationWords(duration(sp.Lockout)))
 	}
+	if sp.Prefetch {
+		b.WriteString(" prefetch")
+	}
 	if sp.Shadow {
 		b.WriteString(" shadow")
 	}

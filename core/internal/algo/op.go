@@ -73,6 +73,7 @@ const (
 type Spec struct {
 	Kind     Kind
 	Shadow   bool
+	Prefetch bool  // the stores ignore it
 	N        int64 // units per Period
 	Cap      int64 // units at once: a bucket's burst, N and a quota's overage, or else N
 	Period   int64 // for a Quota, the longest that its period can be
