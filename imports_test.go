@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"internal/fiberview", "internal/tally", "core/inspect"},
 	{"gate"},
 	{"keyfunc", "core"},
-	{"core/internal/ledger"},
+	{"core/internal/ledger", "core/internal/shortcut"},
 	{"core/internal/memstore", "core/internal/redisstore"},
 	{"core/internal/batcher"},
 	{"core/internal/algo", "core/internal/background", "internal/clientip", "internal/httpview", "internal/redistest", "internal/doctest"},

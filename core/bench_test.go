@@ -55,3 +55,21 @@ func BenchmarkRedis(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkWithoutARoundTrip(b *testing.B) {
+	client := redistest.Start(b).Client()
+	for name, limit := range map[string]core.Limit{
+		"flood":    core.SlidingWindow(10, time.Hour),
+		"prefetch": core.SlidingWindow(1e12, time.Hour).Prefetch(),
+	} {
+		b.Run(name, func(b *testing.B) {
+			l, err := core.New(core.Config{Redis: client})
+			require.NoError(b, err)
+			defer l.Close()
+			b.ReportAllocs()
+			for b.Loop() {
+				_, _ = l.Allow(ctx, core.Check{Name: name, Key: "user:1", Limit: limit})
+			}
+		})
+	}
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/memstore"
 	"github.com/headgate/headgate/core/internal/redisstore"
+	"github.com/headgate/headgate/core/internal/shortcut"
 )
 
 // Config configures a [Limiter]. Its zero value counts in this process.
@@ -54,6 +55,7 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 		done:      make(chan struct{}),
 		lines:     lines{waiting: map[algo.CounterID]*line{}},
 		local:     memstore.New(cfg.MaxKeys),
+		clock:     clock,
 		timeout:   cfg.Timeout,
 		onFailure: cfg.OnFailure,
 		logger:    cfg.Logger,
@@ -79,6 +81,7 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 			Clock:    clock,
 		})
 		l.local.Clock = l.redis.Now
+		l.slices = shortcut.Slices{Fetch: l.fetchSlice, Refund: l.refundSlice, Background: &l.background, Now: l.now}
 		l.ledger = ledger.New(l.redis, l.local, cfg.MaxKeys, func(rule string) {
 			l.warn("a rule owes Redis more than fits in this process, so some of its quota usage is lost", rule)
 		})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/shortcut"
 )
 
 // verb is how the public methods differ.
@@ -56,6 +57,14 @@ func (l *Limiter) call(ctx context.Context, v verb, checks []Check, d *Decision)
 // epoch makes timing one reading of the monotonic clock, where time.Now takes two.
 var epoch = time.Now()
 
+// now reads the monotonic clock.
+func (l *Limiter) now() time.Duration {
+	if l.clock != nil {
+		return time.Duration(l.clock()) * time.Microsecond
+	}
+	return time.Since(epoch)
+}
+
 // decide is the path of every decision but Allow's short one. results, if not nil, gets each check's.
 func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []algo.Op, d *Decision, results []Decision) error {
 	ops, err := l.prepare(ctx, v, checks, room)
@@ -70,12 +79,14 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 		}
 	}
 	var misses []miss
+	var few [4]*shortcut.Slice
+	from := slices.Grow(few[:0], len(ops))[:len(ops)]
 	switch {
 	case len(ops) == 0:
 	case l.redis == nil:
 		l.local.Do(v.mode, ops)
 	default:
-		if misses, err = l.decideOnRedis(ctx, v.mode, checks, ops); err != nil {
+		if misses, err = l.decideShared(ctx, v.mode, checks, ops, from); err != nil {
 			return err
 		}
 	}
@@ -104,7 +115,7 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 				ahead[next].explain(op, own)
 			}
 			if admitted && op.Fits {
-				v.reservation.record(i, op, m)
+				v.reservation.record(i, op, m, from[next])
 			}
 			next++
 		}

@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -58,16 +57,14 @@ type miss struct {
 // fallBack decides the ops that Redis failed, keeping the call all or nothing, and returns why
 // for each. An op that is not counted in this process keeps its Err.
 func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op) (misses []miss) {
-	if len(checks) > len(ops) { // line them up: an unlimited check has no op
-		checks = slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Limit.unlimited })
-	}
+	checks = withLimits(checks)
 	misses = make([]miss, len(ops))
 	local, indexes := make([]algo.Op, 0, 4), make([]int, 0, 4)
 	for i := range ops {
 		op := &ops[i]
 		misses[i].cause = op.Err
 		if errors.Is(op.Err, ErrOverloaded) {
-			l.overloadedUntil.Store(int64(time.Since(epoch) + overloadMemory))
+			l.overloadedUntil.Store(int64(l.now() + overloadMemory))
 		}
 		if op.Err != nil {
 			switch l.fallbackFor(ctx, &checks[i], op) {

@@ -14,6 +14,7 @@ import (
 	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/memstore"
 	"github.com/headgate/headgate/core/internal/redisstore"
+	"github.com/headgate/headgate/core/internal/shortcut"
 )
 
 var (
@@ -36,12 +37,15 @@ type Limiter struct {
 	observed  bool           // there is a Decision hook
 	ledger    *ledger.Ledger // nil without Redis
 	lines     lines
+	refusals  shortcut.Refusals
+	slices    shortcut.Slices
+	clock     func() int64 // replaces the system's, in tests
 	closed    atomic.Bool
 	done      chan struct{}
 
 	background      background.Group
 	calls           atomic.Int64 // that are on their way to Redis
-	overloadedUntil atomic.Int64 // since epoch
+	overloadedUntil atomic.Int64 // a reading of now
 }
 
 // Allow charges all of the checks if each has room, and otherwise none.
@@ -70,8 +74,8 @@ func (l *Limiter) Peek(ctx context.Context, checks ...Check) (d Decision, err er
 	return d, err
 }
 
-// Close answers the calls under way, adds to Redis what it is owed after an outage, and stops the limiter's
-// goroutines. If Redis is failing, it waits about a second for it. It leaves the Redis client open.
+// Close answers the calls under way, gives back what was prefetched, adds to Redis what it is owed after an outage,
+// and stops the limiter's goroutines. If Redis is failing, it waits about a second for it. It leaves the Redis client open.
 func (l *Limiter) Close() error {
 	if l.closed.Swap(true) {
 		return nil
@@ -80,6 +84,7 @@ func (l *Limiter) Close() error {
 	if l.redis == nil {
 		return nil
 	}
+	l.slices.Close()
 	l.awaitCalls()
 	l.background.Wait(l.timeout)
 	lost := l.ledger.Close(time.Second)

@@ -104,11 +104,12 @@ func (ln *line) costBefore(mine *waiter) (cost float64) {
 }
 
 // holdBack lowers op's capacity by the backlog, so that it fits only if there is room for both.
-// Such an op cannot use up the allowance, and so starts no lockout.
+// Such an op cannot use up the allowance, and so starts no lockout. Nor may it pass the line by way of a slice.
 func (b *backlog) holdBack(op *algo.Op) {
 	if b.cost > 0 {
 		op.Cap -= int64(min(b.cost, float64(op.Cap)))
 		op.Lockout = 0
+		op.Prefetch = false
 	}
 }
 

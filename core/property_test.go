@@ -59,6 +59,7 @@ func runStory(t *testing.T, client *redis.Client, seed uint64) {
 		s := story{T: t, rng: rand.New(rand.NewPCG(seed, 1)), clock: newClock(), rewinds: seed%4 == 0}
 		s.stores[0] = open(t, core.Config{}, s.clock)
 		s.stores[1] = open(t, core.Config{Redis: client}, s.clock)
+		s.stores[1].StopShortcutClock()
 		for i := range 3 {
 			s.subjects = append(s.subjects, s.newSubject(fmt.Sprint(seed, "-", i)))
 		}

@@ -12,11 +12,11 @@ import (
 
 // decideOnRedis decides ops, by their failure policies where Redis does not, and leaves Redis charged
 // for what was admitted and no more. It returns nil if Redis decided all of them.
-func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op) (misses []miss, err error) {
+// start is the time now, and waited is how much of the timeout the call has used already.
+func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op, start, waited time.Duration) (misses []miss, err error) {
 	l.calls.Add(1)
 	defer l.calls.Add(-1)
-	start := time.Since(epoch)
-	unanswered, err := l.redis.Do(ctx, mode, ops)
+	unanswered, err := l.redis.DoAfter(ctx, waited, mode, ops)
 	l.ledger.AskAbout(unanswered)
 	held := l.holdSlots(ops)
 	if err == nil && firstErr(ops) != nil {
@@ -48,9 +48,12 @@ func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Ch
 		if err == nil && op.Kind != algo.InFlight {
 			l.local.Remember(op, start < time.Duration(l.overloadedUntil.Load()))
 		}
+		if err == nil && mode == algo.Take {
+			l.learn(op, start)
+		}
 	}
 	if len(back) > 0 {
-		background.Await(l.giveBack(back), l.timeout-(time.Since(epoch)-start))
+		background.Await(l.giveBack(back), l.timeout-waited-(l.now()-start))
 	}
 	return misses, err
 }
@@ -122,6 +125,7 @@ func (l *Limiter) settleOnRedis(ctx context.Context, ops []algo.Op) (unanswered 
 	defer l.calls.Add(-1)
 	sent := append(make([]algo.Op, 0, 4), ops...)
 	unanswered, err := l.redis.Do(ctx, algo.Settle, sent)
+	l.forgetRefusals(ops)
 	l.ledger.AskAbout(unanswered)
 	if err != nil {
 		return unanswered, err

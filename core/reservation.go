@@ -11,6 +11,7 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/redisstore"
+	"github.com/headgate/headgate/core/internal/shortcut"
 )
 
 // renewEvery lets a lease survive two renewals that fail.
@@ -40,6 +41,7 @@ type charge struct {
 	op    algo.Op
 	by    countedBy
 	owed  *ledger.Account // of a quota that Redis missed
+	slice *shortcut.Slice // that it was taken from, if any
 }
 
 // countedBy says who counted a charge.
@@ -69,7 +71,7 @@ func (l *Limiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, e
 }
 
 // record keeps the charge of a check that was admitted.
-func (r *Reservation) record(check int, op *algo.Op, m miss) {
+func (r *Reservation) record(check int, op *algo.Op, m miss, slice *shortcut.Slice) {
 	var by countedBy
 	switch {
 	case r.limiter.redis == nil:
@@ -83,7 +85,11 @@ func (r *Reservation) record(check int, op *algo.Op, m miss) {
 	default:
 		return
 	}
-	r.charges = append(r.charges, charge{check, op.Clone(), by, m.owed})
+	c := charge{check, op.Clone(), by, m.owed, slice}
+	if slice != nil {
+		c.op.Outcome = slice.Charge()
+	}
+	r.charges = append(r.charges, c)
 }
 
 // Settle replaces the estimates with the true costs, one for each check and in
@@ -130,6 +136,9 @@ func (l *Limiter) settle(ctx context.Context, corrections []charge) error {
 	}
 	var forRedis []algo.Op
 	for _, c := range corrections {
+		if c.slice != nil && l.slices.Correct(c.slice, c.op.Cost) {
+			continue
+		}
 		here := []algo.Op{c.op}
 		switch c.by {
 		case byProcess:

@@ -16,13 +16,14 @@ func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
 	if err != nil {
 		return err
 	}
+	l.dropSlices(ctx, ops)
 	for i := range ops {
 		if op := &ops[i]; l.redis != nil && op.Kind == algo.Quota {
 			done := l.ledger.HoldForReset(op)
 			defer func() { done(op.Charged) }()
 		}
 	}
-	defer l.lines.wakeFirst(ops)
+	defer l.changed(ctx, ops)
 	return l.changeBoth(ctx, algo.Reset, ops)
 }
 
@@ -42,7 +43,15 @@ func (l *Limiter) Block(ctx context.Context, d time.Duration, checks ...Check) e
 	for i := range ops {
 		ops[i].Cost = micros(d)
 	}
+	defer l.changed(ctx, ops)
 	return l.changeBoth(ctx, algo.Block, ops)
+}
+
+// changed makes a change to the ops' counters apply at once in this process.
+func (l *Limiter) changed(ctx context.Context, ops []algo.Op) {
+	l.dropSlices(ctx, ops)
+	l.forgetRefusals(ops)
+	l.lines.wakeFirst(ops)
 }
 
 // changeBoth applies ops in this process and in Redis, so that they hold here even if Redis fails.
@@ -77,8 +86,9 @@ func (l *Limiter) Adjust(ctx context.Context, by int64, check Check) error {
 	}
 	op := &ops[0]
 	op.Cost = by
-	defer l.lines.wakeFirst(ops)
+	defer l.changed(ctx, ops)
 	if l.redis != nil {
+		l.dropSlices(ctx, ops)
 		if err := l.ledger.PayNow(op); err != nil && by < 0 {
 			return err
 		}
@@ -110,6 +120,7 @@ func (l *Limiter) Usage(ctx context.Context, check Check) (current, previous Per
 		return current, previous, err
 	}
 	op := &ops[0]
+	l.dropSlices(ctx, ops)
 	if l.redis == nil {
 		l.local.Do(algo.Usage, ops)
 	} else if _, err := l.redis.DoAt(ctx, algo.Usage, l.redis.Key(op), op); err != nil {

@@ -107,12 +107,15 @@ func (p *parser) set(root node) *Set {
 
 func (p *parser) rule(entry pair) *Rule {
 	r := &Rule{name: entry.name, line: entry.line, key: ipKey(defaultIPv6Bits)}
-	fields := p.fields(entry.value, "a rule", "key", "limit", "plans", "overrides", "allow", "deny", "shadow", "on_failure")
+	fields := p.fields(entry.value, "a rule", "key", "limit", "plans", "overrides", "allow", "deny", "shadow", "prefetch", "on_failure")
 	if n, ok := fields["key"]; ok {
 		r.key = p.key(n)
 	}
 	if n, ok := fields["shadow"]; ok {
-		r.shadow = slices.Contains([]string{"true", "yes", "on"}, p.choice(n, "shadow", "true", "false", "yes", "no", "on", "off"))
+		r.shadow = p.flag(n, "shadow")
+	}
+	if n, ok := fields["prefetch"]; ok {
+		r.prefetch = p.flag(n, "prefetch")
 	}
 	if n, ok := fields["on_failure"]; ok {
 		r.onFailure = policies[p.choice(n, "on_failure", "local", "open", "closed")]
@@ -134,6 +137,10 @@ func (p *parser) rule(entry pair) *Rule {
 }
 
 var policies = map[string]core.FailurePolicy{"local": core.FailLocal, "open": core.FailOpen, "closed": core.FailClosed}
+
+func (p *parser) flag(n node, field string) bool {
+	return slices.Contains([]string{"true", "yes", "on"}, p.choice(n, field, "true", "false", "yes", "no", "on", "off"))
+}
 
 func (p *parser) choice(n node, field string, known ...string) string {
 	text, ok := p.text(n, field)
@@ -169,6 +176,12 @@ func (p *parser) limit(n node, r *Rule, secret bool) allowance {
 	}
 	if r.shadow {
 		a.limit = a.limit.Shadow()
+	}
+	if r.prefetch {
+		a.limit = a.limit.Prefetch()
+	}
+	if err := a.limit.Validate(); err != nil {
+		p.fail(n.line, err.Error())
 	}
 	return a
 }

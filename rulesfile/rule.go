@@ -22,6 +22,7 @@ type Rule struct {
 	allow     callers
 	deny      callers
 	shadow    bool
+	prefetch  bool
 	onFailure core.FailurePolicy
 }
 

@@ -59,7 +59,19 @@ func (op *Op) drainedAt(level int64) int64 {
 	case InFlight:
 		t = op.Now + slotRetry
 	}
-	return max(t, op.Lock)
+	return max(t, op.Lock, op.Now)
+}
+
+// WindowLeft is how much longer a charge counts as of the present window or period. A bucket has none, and gets Forever.
+func (op *Op) WindowLeft() int64 {
+	switch op.Kind {
+	case Fixed, Sliding:
+		return op.Start + op.Period - op.Now
+	case Quota:
+		return op.PeriodEnd() - op.Now
+	default:
+		return Forever
+	}
 }
 
 // FillTime is how long an empty bucket takes to fill, saturating past Forever.

@@ -88,6 +88,9 @@ func (s *Store) Identify(op *algo.Op) ID {
 	}
 }
 
+// Hash returns a number that is spread evenly over counters.
+func (k ID) Hash() uint64 { return k.hi }
+
 // previous and block name the entries beside a counter, which are in its shard.
 func (k ID) previous() ID { return ID{k.hi, k.lo ^ 1<<63} }
 func (k ID) block() ID    { return ID{k.hi, k.lo ^ 1<<62} }

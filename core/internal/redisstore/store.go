@@ -74,11 +74,16 @@ func New(cfg Config) *Store {
 // Keys that cannot go together are charged one group after another. So some ops may be Charged
 // although a later one refused or failed, and the caller must give those back.
 func (s *Store) Do(ctx context.Context, mode algo.Mode, ops []algo.Op) ([]Unanswered, error) {
+	return s.DoAfter(ctx, 0, mode, ops)
+}
+
+// DoAfter is Do for a call that has waited for part of the timeout already.
+func (s *Store) DoAfter(ctx context.Context, waited time.Duration, mode algo.Mode, ops []algo.Op) ([]Unanswered, error) {
 	keys := make([]Key, 0, 4)
 	for i := range ops {
 		keys = append(keys, s.Key(&ops[i]))
 	}
-	return s.do(ctx, terms{mode: mode}, ops, keys)
+	return s.do(ctx, terms{mode: mode}, ops, keys, s.patience-waited)
 }
 
 // Key returns the key of op's counter.
@@ -87,18 +92,17 @@ func (s *Store) Key(op *algo.Op) Key { return KeyOf(s.cfg.Prefix, op) }
 // DoAt is Do for one op whose key is given in place of its name and caller. It returns the op's error too.
 func (s *Store) DoAt(ctx context.Context, mode algo.Mode, key Key, op *algo.Op) ([]Unanswered, error) {
 	ops := []algo.Op{*op}
-	unanswered, err := s.do(ctx, terms{mode: mode}, ops, []Key{key})
+	unanswered, err := s.do(ctx, terms{mode: mode}, ops, []Key{key}, s.patience)
 	op.Outcome = ops[0].Outcome
 	return unanswered, cmp.Or(err, op.Err)
 }
 
-func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key) (unanswered []Unanswered, err error) {
+func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key, patience time.Duration) (unanswered []Unanswered, err error) {
 	todo := make([]int, 0, 4)
 	for i := range ops {
 		todo = append(todo, i)
 	}
 	var sweeps []<-chan struct{}
-	patience := s.patience
 	for len(todo) > 0 {
 		group, rest := s.layoutFor(t.solo).nextGroup(todo, ops, keys)
 		r := newRequest(t, group, ops, keys)
