@@ -74,6 +74,7 @@ var mistakes = []struct{ text, want string }{
 	{oneRule(limit, "key: user"), `:4: the key "user" needs one name`},
 	{oneRule(limit, "key: ip /200"), `:4: "ip" takes only`},
 	{oneRule(limit, "key: []"), ":4: key has no value"},
+	{oneRule("limit: 5/m sliding log", "prefetch: true"), `:3: invalid limit: a sliding log cannot prefetch`},
 	{oneRule(limit, "shadow: maybe"), `:4: unknown shadow value "maybe"`},
 	{oneRule(limit, "on_failure: close"), `:4: unknown on_failure value "close": did you mean "closed"?`},
 	{oneRule(limit, "deny: [192.0.2.1]"), `:4: deny takes "ips:"`},
@@ -189,6 +190,8 @@ func TestWaysOfSavingReadTheSame(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, describe(t, text), describe(t, variant)) })
 	}
+	assert.Equal(t, describe(t, oneRule(limit+" prefetch")), describe(t, oneRule(limit, "prefetch: yes")))
+	assert.NotEqual(t, describe(t, oneRule(limit)), describe(t, oneRule(limit, "prefetch: yes")))
 	assert.Equal(t, describe(t, oneRule(limit, "shadow: true")), describe(t, `{"rules": {"r": {"limit":"1/hour", "shadow": true}}}`))
 }
 
