@@ -78,6 +78,7 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 			Logger:   l.Logger,
 			OnHealth: l.onHealth,
 			OnBatch:  l.onBatch,
+			OnDoubt:  func() { l.ledger.AskAboutDoubts() },
 			Clock:    clock,
 		})
 		l.local.Clock = l.redis.Now

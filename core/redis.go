@@ -17,7 +17,6 @@ func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Ch
 	l.calls.Add(1)
 	defer l.calls.Add(-1)
 	unanswered, err := l.redis.DoAfter(ctx, waited, mode, ops)
-	l.ledger.AskAbout(unanswered)
 	held := l.holdSlots(ops)
 	if err == nil && firstErr(ops) != nil {
 		misses = l.fallBack(ctx, mode, checks, ops)
@@ -126,7 +125,6 @@ func (l *Limiter) settleOnRedis(ctx context.Context, ops []algo.Op) (unanswered 
 	sent := append(make([]algo.Op, 0, 4), ops...)
 	unanswered, err := l.redis.Do(ctx, algo.Settle, sent)
 	l.forgetRefusals(ops)
-	l.ledger.AskAbout(unanswered)
 	if err != nil {
 		return unanswered, err
 	}

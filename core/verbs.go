@@ -63,9 +63,7 @@ func (l *Limiter) changeBoth(ctx context.Context, mode algo.Mode, ops []algo.Op)
 	for i := range ops {
 		ops[i].Outcome = algo.Outcome{}
 	}
-	unanswered, err := l.redis.Do(ctx, mode, ops)
-	l.ledger.AskAbout(unanswered)
-	if err != nil {
+	if _, err := l.redis.Do(ctx, mode, ops); err != nil {
 		return err
 	}
 	return firstErr(ops)
@@ -93,7 +91,6 @@ func (l *Limiter) Adjust(ctx context.Context, by int64, check Check) error {
 			return err
 		}
 		unanswered, err := l.redis.DoAt(ctx, algo.Adjust, l.redis.Key(op), op)
-		l.ledger.AskAbout(unanswered)
 		if len(unanswered) > 0 && op.Kind == algo.Quota {
 			l.ledger.TakeBack(op, algo.Adjust, &unanswered[0])
 		}

@@ -10,16 +10,11 @@ import (
 var errStillOwed = errors.New("headgate: Redis has yet to take what this process owes it on the counter; try again")
 
 // accountsOf returns the open accounts of op's counter.
-func (g *Ledger) accountsOf(op *algo.Op) (found []*Account) {
+func (g *Ledger) accountsOf(op *algo.Op) []*Account {
 	key := g.redis.Key(op)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for id, a := range g.accounts {
-		if id.key == key {
-			found = append(found, a)
-		}
-	}
-	return found
+	return slices.Clone(g.byKey[key])
 }
 
 func (g *Ledger) awaitPayment(a *Account) {

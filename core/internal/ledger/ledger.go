@@ -11,6 +11,7 @@ package ledger
 import (
 	"hash/maphash"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 )
 
 // accountBytes is about what an account takes, besides the text of its key.
-const accountBytes = 300
+const accountBytes = 380
 
 // Ledger is safe for concurrent use.
 type Ledger struct {
@@ -35,6 +36,7 @@ type Ledger struct {
 
 	mu       sync.Mutex // guards the accounts' fields too
 	accounts map[accountID]*Account
+	byKey    map[redisstore.Key][]*Account
 	bytes    int
 	rules    map[uint64]*rule // those that have accounts, by the hash of their name
 	timer    *time.Timer      // set while a round is due or under way
@@ -57,6 +59,7 @@ func (id *accountID) bytes() int { return accountBytes + len(id.key.Text) }
 // Account is an amount that is owed on one counter. It is open while the ledger lists it, and then paid or forgiven.
 type Account struct {
 	id     accountID
+	place  int       // in byKey
 	spec   algo.Spec // as last seen
 	rule   uint64
 	local  memstore.ID
@@ -93,6 +96,7 @@ func New(redis *redisstore.Store, local *memstore.Store, maxKeys int, onFull fun
 		redis: redis, local: local, onFull: onFull, seed: maphash.MakeSeed(),
 		budget:   min(maxKeys, math.MaxInt/bytesPerKey) * bytesPerKey,
 		accounts: map[accountID]*Account{},
+		byKey:    map[redisstore.Key][]*Account{},
 		rules:    map[uint64]*rule{},
 	}
 }
@@ -155,11 +159,8 @@ func (g *Ledger) TakeBack(op *algo.Op, mode algo.Mode, doubt *redisstore.Unanswe
 	})
 }
 
-// AskAbout sees to it that Redis is asked about unanswered ops, until their fate is known.
-func (g *Ledger) AskAbout(unanswered []redisstore.Unanswered) {
-	if len(unanswered) == 0 {
-		return
-	}
+// AskAboutDoubts sees to it that Redis is asked about unanswered ops, until their fate is known.
+func (g *Ledger) AskAboutDoubts() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.scheduleLocked(pause)
@@ -207,6 +208,8 @@ func (g *Ledger) accountLocked(id accountID, like *Account) *Account {
 		a.openedAt = min(g.redis.Now(), id.ends-1)
 	}
 	g.accounts[id] = a
+	a.place = len(g.byKey[id.key])
+	g.byKey[id.key] = append(g.byKey[id.key], a)
 	if g.rules[a.rule] == nil {
 		g.rules[a.rule] = new(rule)
 	}
@@ -247,6 +250,20 @@ func (g *Ledger) removeLocked(a *Account) {
 		return
 	}
 	delete(g.accounts, a.id)
+	g.unlistLocked(a)
 	g.bytes -= a.id.bytes()
 	g.rules[a.rule].bytes -= a.id.bytes()
+}
+
+// unlistLocked takes a out of byKey, by moving the last of its counter's accounts into its place.
+func (g *Ledger) unlistLocked(a *Account) {
+	list := g.byKey[a.id.key]
+	last := len(list) - 1
+	if last == 0 {
+		delete(g.byKey, a.id.key)
+		return
+	}
+	list[a.place] = list[last]
+	list[a.place].place = a.place
+	g.byKey[a.id.key] = slices.Delete(list, last, last+1)
 }

@@ -2,7 +2,7 @@
 //
 // Do turns a call into one request for each group of keys that may go together (this file). A node's
 // batcher queues the requests (node.go). A sender packs those of a flight into runs of a script
-// (plan.go), sends the runs as one pipeline (sender.go), and works out the answers (reply.go).
+// (plan.go), sends the runs as one pipeline (sender.go, attempt.go), and works out the answers (reply.go).
 package redisstore
 
 import (
@@ -20,7 +20,7 @@ import (
 	"github.com/headgate/headgate/core/internal/background"
 )
 
-// Config is what a Store needs. Only the last two fields may be left out.
+// Config is what a Store needs. Only the last three fields may be left out.
 type Config struct {
 	Client  redis.UniversalClient
 	Prefix  string
@@ -29,6 +29,8 @@ type Config struct {
 	// OnHealth hears a node's breaker open, with the cause, and close, with nil.
 	OnHealth func(node string, err error)
 	OnBatch  func(calls int)
+	// OnDoubt hears that a call has Unanswered ops, so that [Store.Recover] gets called. It must not block.
+	OnDoubt func()
 	// NoReceipts is for a tool that must leave nothing behind, and can do without a lost reply.
 	NoReceipts bool
 	// Clock replaces Redis's, for tests.

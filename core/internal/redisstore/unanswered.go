@@ -63,6 +63,9 @@ func (s *Store) unansweredOps(r *request, indexes []int) []Unanswered {
 		return nil
 	}
 	s.doubts.add(sent)
+	if s.cfg.OnDoubt != nil {
+		s.cfg.OnDoubt()
+	}
 	ops := make([]Unanswered, len(indexes))
 	for at, i := range indexes {
 		ops[at] = Unanswered{Op: i, request: r, at: at}
