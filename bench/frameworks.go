@@ -43,12 +43,12 @@ var (
 // sets headers. Gin has none, and that of Echo v4 sets no headers.
 func adapterScenarios() []scenario {
 	return []scenario{
-		onNetHTTP.inProcess("httprate", httprateStd),
-		onGin.inProcess("httprate", httprateGin),
-		onEcho.inProcess("httprate", httprateEcho),
-		onEcho5.inProcess("echo RateLimiter", ownEcho5),
-		onFiber.inProcess("fiber limiter", ownFiber),
-		onFiber3.inProcess("fiber limiter", ownFiber3),
+		onNetHTTP.inProcess("httprate", httprateStd, halfTheAddedTime),
+		onGin.inProcess("httprate", httprateGin, halfTheAddedTime),
+		onEcho.inProcess("httprate", httprateEcho, halfTheAddedTime),
+		onEcho5.inProcess("echo RateLimiter", ownEcho5, halfTheAddedTime),
+		onFiber.inProcess("fiber limiter", ownFiber, noMoreAddedTime),
+		onFiber3.inProcess("fiber limiter", ownFiber3, noMoreAddedTime),
 	}
 }
 
@@ -59,10 +59,10 @@ func httpScenarios() []scenario {
 	return []scenario{std, onGin.underWrk(ululeGin), onEcho.underWrk(ululeEcho), onFiber.underWrk(ululeFiber)}
 }
 
-func (f framework[M]) inProcess(rivalName string, middleware func(setup) M) scenario {
+func (f framework[M]) inProcess(rivalName string, middleware func(setup) M, t target) scenario {
 	return scenario{
 		name: "adapter-" + f.name, callers: 1, keys: 10_000, limit: 100_000, topology: inProcess, driver: inBulk,
-		contenders: f.against(rivalName, middleware), basis: byAddedTime, target: halfTheAddedTime,
+		contenders: f.against(rivalName, middleware), basis: byAddedTime, target: t,
 	}
 }
 

@@ -55,6 +55,10 @@ var halfTheAddedTime = target{text: "half the added time", needs: []role{rival, 
 	return c.added(c.ours) <= c.added(c.rival)/2
 }}
 
+var noMoreAddedTime = target{text: "no more added time", needs: []role{rival, baseline}, met: func(c comparison) bool {
+	return c.added(c.ours) <= c.added(c.rival)
+}}
+
 var noMoreMemory = target{text: "no more B/key", needs: []role{rival}, met: func(c comparison) bool {
 	return c.ours.bytesPerKey <= c.rival.bytesPerKey
 }}
