@@ -54,6 +54,7 @@ func adapterScenarios() []scenario {
 
 func httpScenarios() []scenario {
 	std := onNetHTTP.underWrk(ululeStd(plainUlule))
+	std.optional = false
 	std.target, std.headline = all(std.target, keeps(80)), "HTTP on net/http, 128 connections"
 	std.contenders = append(std.contenders, onNetHTTP.with(ululePipelined.name, ululeStd(pipelinedUlule)).as(reference))
 	return []scenario{std, onGin.underWrk(ululeGin), onEcho.underWrk(ululeEcho), onFiber.underWrk(ululeFiber)}
@@ -68,7 +69,7 @@ func (f framework[M]) inProcess(rivalName string, middleware func(setup) M, t ta
 
 func (f framework[M]) underWrk(middleware func(setup) M) scenario {
 	return scenario{
-		name: "http-" + f.name, callers: 128, keys: 10_000, limit: 100_000, topology: standalone, driver: overHTTP,
+		name: "http-" + f.name, optional: true, callers: 128, keys: 10_000, limit: 100_000, topology: standalone, driver: overHTTP,
 		contenders: f.against(ulule.name, middleware), target: speedUp(1.5),
 	}
 }

@@ -33,10 +33,11 @@ func logScenarios() (logs []scenario) {
 		admitting := scenario{
 			name: fmt.Sprint("log-", size.entries), callers: 256, keys: size.keys, limit: 10_000_000,
 			topology: standalone, contenders: []contender{filled(sortedSet, size.entries), ours},
-			target: speedUp(1.5),
+			target: speedUp(1.5), optional: size.entries > 5,
 		}
 		full := admitting
 		full.name, full.limit, full.refused = admitting.name+"-full", 0, true
+		full.optional = true
 		logs = append(logs, admitting, full)
 
 		ours.name = fmt.Sprint(ours.name, "-", size.entries)
@@ -44,7 +45,7 @@ func logScenarios() (logs []scenario) {
 	}
 	// One caller, so that no two calls share the work on a key.
 	return append(logs, scenario{
-		name: "log-growth", callers: 1, keys: 10, refused: true, topology: standalone,
+		name: "log-growth", optional: true, callers: 1, keys: 10, refused: true, topology: standalone,
 		contenders: []contender{bySize[0].as(rival), bySize[len(bySize)-1]},
 		target:     speedUp(0.8),
 	})

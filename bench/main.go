@@ -22,7 +22,7 @@ type options struct {
 	run, only       regexp.Regexp
 	rounds          int
 	duration        time.Duration
-	sweep           bool
+	all             bool
 	markdown, chart string
 	cpuProfile      string
 }
@@ -35,7 +35,7 @@ func main() {
 	flag.TextVar(&o.only, "only", anything, "run the contenders that match this `regexp`")
 	flag.IntVar(&o.rounds, "rounds", 5, "measurements of each contender")
 	flag.DurationVar(&o.duration, "time", 350*time.Millisecond, "length of one measurement; a third of it in bulk, three times it in a fleet, and whole seconds under wrk")
-	flag.BoolVar(&o.sweep, "all", false, "add the sweep: more scenarios, without targets")
+	flag.BoolVar(&o.all, "all", false, "add the optional scenarios: variants of the others, and a sweep without targets")
 	flag.StringVar(&o.markdown, "markdown", "", "put the results between "+startMarker+" and "+endMarker+" in this `file`")
 	flag.StringVar(&o.chart, "chart", "", "draw the headline scenarios in this SVG `file`")
 	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile to this `file`; narrow it with -run and -only")
@@ -55,12 +55,12 @@ func run(o *options) (err error) {
 		}
 	}
 	scenarios := defaultScenarios()
-	if o.sweep {
-		scenarios = append(scenarios, sweep()...)
+	if o.all {
+		scenarios = allScenarios()
 	}
 	chosen := choose(scenarios, &o.run, &o.only)
 	if len(chosen) == 0 {
-		return errors.New("-run and -only leave nothing to measure; the sweep needs -all")
+		return errors.New("-run and -only leave nothing to measure; some scenarios need -all")
 	}
 	if o.cpuProfile != "" {
 		file, createErr := os.Create(o.cpuProfile)

@@ -21,6 +21,7 @@ type scenario struct {
 	contenders []contender
 	basis      basis
 	target     target
+	optional   bool // It runs only with -all.
 
 	// limit is each key's allowance for a period. It must be high enough to admit
 	// a whole run, and low enough that a token bucket neither refills nor lets
@@ -49,9 +50,17 @@ var onRedis = slices.Concat(redisRivals, headgates)
 // beside returns the others, and then the constant-size algorithms.
 func beside(others ...contender) []contender { return slices.Concat(others, constantSize) }
 
+// allScenarios returns the scenarios that run with -all.
+func allScenarios() []scenario {
+	return slices.Concat(
+		fleetScenarios(), redisScenarios, linkScenarios(), logScenarios(), httpScenarios(),
+		inProcessScenarios, adapterScenarios(), sweep(),
+	)
+}
+
 // defaultScenarios returns the scenarios that run without -all.
 func defaultScenarios() []scenario {
-	return slices.Concat(fleetScenarios(), redisScenarios, linkScenarios(), logScenarios(), httpScenarios(), inProcessScenarios, adapterScenarios())
+	return slices.DeleteFunc(allScenarios(), func(s scenario) bool { return s.optional })
 }
 
 var redisScenarios = []scenario{
@@ -61,7 +70,7 @@ var redisScenarios = []scenario{
 		target: all(speedUp(2.5), noWorseP99, halfTheRedisCPU),
 	},
 	{
-		name: "64-callers", callers: 64, keys: 10_000, limit: 100_000,
+		name: "64-callers", optional: true, callers: 64, keys: 10_000, limit: 100_000,
 		topology: standalone, contenders: beside(ululePipelined), target: speedUp(1.8),
 	},
 	{
@@ -69,7 +78,7 @@ var redisScenarios = []scenario{
 		topology: standalone, contenders: beside(redisRivals...), target: speedUp(1.2),
 	},
 	{
-		name: "million-keys", callers: 256, keys: 1_000_000, limit: 1_000, keepKeys: true,
+		name: "million-keys", optional: true, callers: 256, keys: 1_000_000, limit: 1_000, keepKeys: true,
 		topology: standalone, contenders: beside(ululePipelined), target: speedUp(1.8),
 	},
 	{
@@ -95,7 +104,7 @@ var redisScenarios = []scenario{
 	},
 	{
 		name: "redis-memory", callers: 64, keys: 10_000, limit: 100_000,
-		topology: standalone, contenders: beside(redisRate), basis: byMemory, target: noMoreMemory,
+		topology: standalone, contenders: beside(redisRate, ulule.as(reference)), basis: byMemory, target: noMoreMemory,
 	},
 }
 
@@ -107,7 +116,7 @@ func linkScenarios() []scenario {
 	}}
 	for _, callers := range []int{8, 64, 256} {
 		links = append(links, scenario{
-			name: fmt.Sprint("1ms-link-", callers), callers: callers, keys: 10_000, limit: 100_000,
+			name: fmt.Sprint("1ms-link-", callers), optional: true, callers: callers, keys: 10_000, limit: 100_000,
 			topology: slowLink, contenders: []contender{roundTrip, ululePipelined, slidingWindow},
 			basis: byLatency, target: withinRoundTrips(1.3),
 		})
@@ -117,7 +126,7 @@ func linkScenarios() []scenario {
 
 var inProcessScenarios = []scenario{
 	{
-		name: "in-process", callers: 1, keys: 500_000, limit: 10_000,
+		name: "in-process", optional: true, callers: 1, keys: 500_000, limit: 10_000,
 		topology: inProcess, contenders: headgates, target: all(noAllocation, bytesPerKey(128)),
 	},
 	{

@@ -5,8 +5,7 @@ import (
 	"slices"
 )
 
-// sweep returns the scenarios that -all adds. Each changes one thing in a
-// store's usual work.
+// sweep returns optional scenarios that each change one thing in a store's usual work.
 func sweep() []scenario {
 	onServer := scenario{
 		name: "sweep/redis", callers: 256, keys: 10_000, limit: 100_000,
@@ -32,6 +31,7 @@ func sweep() []scenario {
 
 func (s scenario) vary(name string, change func(*scenario)) scenario {
 	s.name += "/" + name
+	s.optional = true
 	change(&s)
 	return s
 }
