@@ -102,7 +102,7 @@ func TestWrkErrorsDoNotCount(t *testing.T) {
 
 func TestContendersOnRedisReportRefusalsAndOutages(t *testing.T) {
 	contenders := append(beside(redisRivals...), sortedSet, filled(sortedSet, 5), filled(slidingLog, 5))
-	for _, s := range httpScenarios() {
+	for _, s := range slices.Concat(httpScenarios(), prefetchHTTPScenarios()) {
 		contenders = append(contenders, limiters(s)...)
 	}
 	for _, c := range contenders {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/go-redis/redis_rate/v10"
@@ -17,11 +18,12 @@ import (
 // A contender is one limiter, set up as its own documentation has it.
 // It has either open or build.
 type contender struct {
-	name  string
-	role  role
-	alone bool // It has one caller, however many the scenario has.
-	open  func(setup) decider
-	build func(setup) app
+	name    string
+	role    role
+	alone   bool // It has one caller, however many the scenario has.
+	flooded bool // A used-up key floods its limiter while it is timed.
+	open    func(setup) decider
+	build   func(setup) app
 }
 
 // A role says what a contender's figures are for.
@@ -30,7 +32,7 @@ type role int
 const (
 	judged    role = iota // Headgate, held to the target
 	rival                 // what the target is measured against
-	baseline              // the same work with no limiter
+	baseline              // the same work without what is measured: a limiter, a flood or Prefetch
 	reference             // shown, and no part of any verdict
 )
 
@@ -38,6 +40,8 @@ func (c contender) as(r role) contender {
 	c.role = r
 	return c
 }
+
+func (c contender) isHeadgate() bool { return strings.HasPrefix(c.name, "headgate") }
 
 // A setup is what a contender gets for one run.
 type setup struct {
@@ -70,7 +74,7 @@ var (
 	fixedWindow   = headgate("FixedWindow", core.FixedWindow)
 	slidingWindow = headgate("SlidingWindow", core.SlidingWindow)
 	slidingLog    = headgate("SlidingLog", core.SlidingLog)
-	quota         = headgate("Quota", func(n int64, _ time.Duration) core.Limit { return core.Quota(n, core.Month) })
+	quota         = headgate("Quota", monthlyQuota)
 
 	redisRivals  = []contender{ulule, ululePipelined, redisRate}
 	headgates    = []contender{tokenBucket, fixedWindow, slidingWindow}
@@ -78,6 +82,8 @@ var (
 )
 
 type algorithm func(n int64, per time.Duration) core.Limit
+
+func monthlyQuota(n int64, _ time.Duration) core.Limit { return core.Quota(n, core.Month) }
 
 func headgate(name string, a algorithm) contender {
 	return headgateVerb(name, a, allow)

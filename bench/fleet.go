@@ -5,14 +5,8 @@ import (
 	"time"
 )
 
-const (
-	// fleetPause is how long a fleet's caller rests between two calls.
-	fleetPause = time.Millisecond
-
-	// A fleet makes few calls, so it runs this many times longer than other
-	// scenarios. Redis's CPU figure needs about a second to be stable.
-	fleetStretch = 3
-)
+// fleetPause is how long a fleet's caller rests between two calls, on average.
+const fleetPause = time.Millisecond
 
 // fleetScenarios are many quiet instances of a service, on one Redis. They have
 // nothing to batch, and their pauses set the rate, so what differs between
@@ -36,8 +30,7 @@ func fleetScenarios() []scenario {
 
 // warmUpFleet gives each caller a client and a limiter of its own, and returns
 // the run that is to be timed.
-func (s scenario) warmUpFleet(env setup, b backend, c contender, d time.Duration) func() *loadResult {
-	d *= fleetStretch
+func (s scenario) warmUpFleet(env setup, b backend, c contender, t timing) func() *loadResult {
 	first, second := s.newLoad(nil, env.keys, 0), s.newLoad(nil, env.keys, 1)
 	for i := range s.callers {
 		instance := env
@@ -46,6 +39,7 @@ func (s scenario) warmUpFleet(env setup, b backend, c contender, d time.Duration
 		first.callers[i].decide = decide
 		second.callers[i].decide = decide
 	}
-	first.run(d / 5)
-	return func() *loadResult { return second.run(d) }
+	first.stagger = t.warmUp / 2 // Otherwise all instances' slices would end together.
+	first.run(t.warmUp)
+	return func() *loadResult { return second.run(t.run) }
 }

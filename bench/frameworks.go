@@ -9,6 +9,7 @@ import (
 	fiber3 "github.com/gofiber/fiber/v3"
 	"github.com/labstack/echo/v4"
 	echo5 "github.com/labstack/echo/v5"
+	"github.com/ulule/limiter/v3"
 
 	"github.com/headgate/headgate/contrib/echo5mw"
 	"github.com/headgate/headgate/contrib/fiber3mw"
@@ -26,17 +27,18 @@ type framework[M any] struct {
 	name     string
 	newApp   func(...M) app
 	headgate func(*gate.Gate, ...gate.Rule) M
+	ulule    func(*limiter.Limiter) M
 }
 
 type stdMiddleware = func(http.Handler) http.Handler
 
 var (
-	onNetHTTP = framework[stdMiddleware]{"nethttp", newNetHTTP, nethttp.New}
-	onGin     = framework[gin.HandlerFunc]{"gin", newGin, ginmw.New}
-	onEcho    = framework[echo.MiddlewareFunc]{"echo", newEcho, echomw.New}
-	onEcho5   = framework[echo5.MiddlewareFunc]{"echo5", newEcho5, echo5mw.New}
-	onFiber   = framework[fiber.Handler]{"fiber", newFiber, fibermw.New}
-	onFiber3  = framework[fiber3.Handler]{"fiber3", newFiber3, fiber3mw.New}
+	onNetHTTP = framework[stdMiddleware]{"nethttp", newNetHTTP, nethttp.New, ululeStd}
+	onGin     = framework[gin.HandlerFunc]{"gin", newGin, ginmw.New, ululeGin}
+	onEcho    = framework[echo.MiddlewareFunc]{"echo", newEcho, echomw.New, ululeEcho}
+	onEcho5   = framework[echo5.MiddlewareFunc]{"echo5", newEcho5, echo5mw.New, ululeEcho5}
+	onFiber   = framework[fiber.Handler]{"fiber", newFiber, fibermw.New, ululeFiber}
+	onFiber3  = framework[fiber3.Handler]{"fiber3", newFiber3, fiber3mw.New, ululeFiber3}
 )
 
 // adapterScenarios give a framework's own limiter the rival's place where it
@@ -53,38 +55,45 @@ func adapterScenarios() []scenario {
 }
 
 func httpScenarios() []scenario {
-	std := onNetHTTP.underWrk(ululeStd(plainUlule))
+	std := onNetHTTP.underWrk()
 	std.optional = false
 	std.target, std.headline = all(std.target, keeps(80)), "HTTP on net/http, 128 connections"
-	std.contenders = append(std.contenders, onNetHTTP.with(ululePipelined.name, ululeStd(pipelinedUlule)).as(reference))
-	return []scenario{std, onGin.underWrk(ululeGin), onEcho.underWrk(ululeEcho), onFiber.underWrk(ululeFiber)}
+	std.contenders = append(std.contenders, onNetHTTP.withUlule(ululePipelined.name, pipelinedUlule).as(reference))
+	return []scenario{std, onGin.underWrk(), onEcho.underWrk(), onFiber.underWrk()}
 }
 
 func (f framework[M]) inProcess(rivalName string, middleware func(setup) M, t target) scenario {
 	return scenario{
 		name: "adapter-" + f.name, callers: 1, keys: 10_000, limit: 100_000, topology: inProcess, driver: inBulk,
-		contenders: f.against(rivalName, middleware), basis: byAddedTime, target: t,
+		contenders: f.against(f.with(rivalName, middleware), f.withHeadgate("headgate", core.SlidingWindow)),
+		basis:      byAddedTime, target: t,
 	}
 }
 
-func (f framework[M]) underWrk(middleware func(setup) M) scenario {
+func (f framework[M]) underWrk() scenario {
 	return scenario{
 		name: "http-" + f.name, optional: true, callers: 128, keys: 10_000, limit: 100_000, topology: standalone, driver: overHTTP,
-		contenders: f.against(ulule.name, middleware), target: speedUp(1.5),
+		contenders: f.against(f.withUlule(ulule.name, plainUlule), f.withHeadgate("headgate", core.SlidingWindow)),
+		target:     speedUp(1.5),
 	}
 }
 
-func (f framework[M]) against(rivalName string, middleware func(setup) M) []contender {
-	return []contender{
-		{name: "no limiter", role: baseline, build: func(setup) app { return f.newApp() }},
-		f.with(rivalName, middleware).as(rival),
-		f.with("headgate", func(s setup) M {
-			// Failing closed turns a degraded answer into a 503, which does not count.
-			g, err := gate.New(gate.Config{Limiter: s.limiter(core.Config{OnFailure: core.FailClosed})})
-			s.check(err)
-			return f.headgate(g, gate.Rule{Name: "key", Key: keyfunc.Header(keyHeader), Limit: core.SlidingWindow(s.limit, period)})
-		}),
-	}
+func (f framework[M]) against(other, ours contender) []contender {
+	bare := contender{name: "no limiter", role: baseline, build: func(setup) app { return f.newApp() }}
+	return []contender{bare, other.as(rival), ours}
+}
+
+func (f framework[M]) withHeadgate(name string, a algorithm) contender {
+	return f.with(name, func(s setup) M {
+		// Failing closed turns a degraded answer into a 503, which does not count.
+		g, err := gate.New(gate.Config{Limiter: s.limiter(core.Config{OnFailure: core.FailClosed})})
+		s.check(err)
+		return f.headgate(g, gate.Rule{Name: "key", Key: keyfunc.Header(keyHeader), Limit: a(s.limit, period)})
+	})
+}
+
+func (f framework[M]) withUlule(name string, newLimiter func(setup) *limiter.Limiter) contender {
+	return f.with(name, func(s setup) M { return f.ulule(newLimiter(s)) })
 }
 
 func (f framework[M]) with(name string, middleware func(setup) M) contender {

@@ -34,6 +34,13 @@ const (
 // fastest rival need not be the cheapest, so such a figure is set beside every rival's.
 func (b basis) isRedisCost() bool { return b == byRedisCPU || b == byAOFBytes }
 
+// An aside is a second figure that the page gives after the basis. The zero aside gives none.
+type aside struct {
+	label  string
+	value  func(sample) float64
+	format func(float64) string
+}
+
 func (r result) fastest(among role) (best row, found bool) {
 	for _, row := range r.rows {
 		if row.role == among && row.rate > best.rate {

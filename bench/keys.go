@@ -28,3 +28,13 @@ func picker(source *rand.Rand, n int, skewed bool) (next func() int) {
 	zipf := rand.NewZipf(source, 1.1, 1, uint64(n-1))
 	return func() int { return int(zipf.Uint64()) }
 }
+
+// shareOfKeys gives a caller its own part of n keys, and says how many those are.
+func shareOfKeys(caller, callers, n int) (next func() int, count int) {
+	position := n * caller / callers
+	end := n * (caller + 1) / callers
+	return func() int {
+		position++
+		return position - 1
+	}, end - position
+}

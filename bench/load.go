@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -16,7 +17,8 @@ type load struct {
 	keys    []string
 	callers []*caller
 	stride  int           // calls between two readings of the clock
-	pause   time.Duration // between two calls; no part of their latency
+	pause   time.Duration // the mean time between two calls; no part of their latency
+	stagger time.Duration // The callers start one by one over this time.
 }
 
 // A caller holds what it writes to by value, and ends in padding, so that it
@@ -25,6 +27,7 @@ type caller struct {
 	decide  decider
 	source  rand.PCG
 	next    func() int
+	strides int // how many it may make
 	latency hdrhistogram.Histogram
 	tally
 	_ [128]byte
@@ -58,24 +61,29 @@ func (s scenario) newLoad(decide decider, keys []string, seed uint64) load {
 		c := &caller{decide: decide, latency: *newHistogram()}
 		c.source.Seed(uint64(i), seed)
 		c.next = picker(rand.New(&c.source), len(keys), s.skewed)
+		c.strides = math.MaxInt
+		if s.driver == onceEach {
+			c.next, c.strides = shareOfKeys(i, s.callers, len(keys))
+		}
 		l.callers = append(l.callers, c)
 	}
 	return l
 }
 
-// run calls for d, and waits for the calls under way. A load runs once.
+// run calls for d or until the keys run out, and waits for the calls under way. A load runs once.
 func (l load) run(d time.Duration) *loadResult {
 	var ready, done sync.WaitGroup
 	var start time.Time
 	begin := make(chan struct{})
 	ready.Add(len(l.callers))
-	for _, c := range l.callers {
+	for i, c := range l.callers {
 		done.Go(func() {
 			// A request's context can be cancelled, which costs more to wait on.
 			ctx, cancel := context.WithCancel(context.Background())
 			defer cancel()
 			ready.Done()
 			<-begin
+			time.Sleep(l.stagger * time.Duration(i) / time.Duration(len(l.callers)))
 			l.call(ctx, c, start, d)
 		})
 	}
@@ -101,7 +109,8 @@ func (l load) run(d time.Duration) *loadResult {
 }
 
 func (l load) call(ctx context.Context, c *caller, start time.Time, d time.Duration) {
-	for before := time.Since(start); ; {
+	before := time.Since(start)
+	for range c.strides {
 		var err error
 		for range l.stride {
 			if err = c.decide(ctx, l.keys[c.next()]); err == nil {
@@ -120,7 +129,7 @@ func (l load) call(ctx context.Context, c *caller, start time.Time, d time.Durat
 		}
 		before = after
 		if l.pause > 0 {
-			time.Sleep(l.pause)
+			time.Sleep(rand.N(2 * l.pause)) // Equal pauses would keep the callers in step.
 			before = time.Since(start)
 		}
 	}

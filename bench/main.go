@@ -33,8 +33,8 @@ func main() {
 	anything := regexp.MustCompile("")
 	flag.TextVar(&o.run, "run", anything, "run the scenarios that match this `regexp`")
 	flag.TextVar(&o.only, "only", anything, "run the contenders that match this `regexp`")
-	flag.IntVar(&o.rounds, "rounds", 5, "measurements of each contender")
-	flag.DurationVar(&o.duration, "time", 350*time.Millisecond, "length of one measurement; a third of it in bulk, three times it in a fleet, and whole seconds under wrk")
+	flag.IntVar(&o.rounds, "rounds", 5, "measurements of each contender; half as many, rounded up, in scenarios of a fixed length")
+	flag.DurationVar(&o.duration, "time", 350*time.Millisecond, "length of one measurement; a third of it in bulk, three times it in a fleet, and whole seconds under wrk; floods and Prefetch have a fixed length")
 	flag.BoolVar(&o.all, "all", false, "add the optional scenarios: variants of the others, and a sweep without targets")
 	flag.StringVar(&o.markdown, "markdown", "", "put the results between "+startMarker+" and "+endMarker+" in this `file`")
 	flag.StringVar(&o.chart, "chart", "", "draw the headline scenarios in this SVG `file`")
@@ -87,8 +87,8 @@ func run(o *options) (err error) {
 }
 
 func report(o *options, results []result) error {
-	conditions := fmt.Sprintf("%s %s/%s, %d cores; median of %d x %v; degraded and failed decisions do not count",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), o.rounds, o.duration)
+	conditions := fmt.Sprintf("%s %s/%s, %d cores; median of %d x %v, or of %d longer runs for floods and Prefetch; degraded and failed decisions do not count",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), o.rounds, o.duration, fewerRounds(o.rounds))
 	fmt.Printf("\n%s\n\n", conditions)
 	err := writeTable(os.Stdout, results)
 	if o.markdown != "" {

@@ -6,7 +6,6 @@ import (
 	"log"
 	"math"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,11 +32,11 @@ func (s scenario) play(rounds int, d time.Duration) ([]row, error) {
 				turn(c, func(env setup) { touch(c.open(env), keys) })
 			}
 		}
-		for round := range rounds {
+		for round := range s.rounds(rounds) {
 			for n := range s.contenders {
 				i := (n + round) % len(s.contenders) // Nobody is always first.
 				turn(s.contenders[i], func(env setup) {
-					samples[i] = append(samples[i], s.measure(env, b, s.contenders[i], d))
+					samples[i] = append(samples[i], s.measure(env, b, s.contenders[i], s.timingFor(d)))
 				})
 			}
 		}
@@ -54,14 +53,14 @@ func (s scenario) play(rounds int, d time.Duration) ([]row, error) {
 }
 
 // measure makes one run of c.
-func (s scenario) measure(env setup, b backend, c contender, d time.Duration) sample {
+func (s scenario) measure(env setup, b backend, c contender, t timing) sample {
 	if !s.keepKeys {
 		b.flush(env.scope)
 	}
 	heapBefore := liveHeap()
 	a, decide := c.start(env)
 	bytesPerKey := math.NaN()
-	if !s.keepKeys && c.role != baseline {
+	if !s.keepKeys && c.role != baseline && s.driver != onceEach {
 		touch(decide, env.keys)
 		if len(b.masters) == 0 {
 			bytesPerKey = (liveHeap() - heapBefore) / float64(len(env.keys))
@@ -70,11 +69,16 @@ func (s scenario) measure(env setup, b backend, c contender, d time.Duration) sa
 		}
 	}
 
-	run := s.warmUp(env, b, c, a, decide, d)
+	run := s.warmUp(env, b, c, a, decide, t)
+	if s.driver == onceEach {
+		heapBefore = liveHeap() // The callers' own memory is no part of the growth.
+	}
+	callsBefore := b.scriptCalls(env.scope)
 	aofBefore := b.aofSize(env.scope)
 	cpuBefore := b.cpu()
 	got := run()
 	cpu := b.cpu() - cpuBefore
+	calls := b.scriptCalls(env.scope) - callsBefore
 	aofBytes := b.aofSize(env.scope) - aofBefore
 
 	if got.counted == 0 {
@@ -90,12 +94,19 @@ func (s scenario) measure(env setup, b backend, c contender, d time.Duration) sa
 		p99:         got.p99,
 		allocs:      float64(got.mallocs) / n,
 		redisCPU:    math.NaN(),
+		redisCalls:  math.NaN(),
+		heapGrowth:  math.NaN(),
 		aofBytes:    aofBytes / n,
 		bytesPerKey: bytesPerKey,
 		uncounted:   got.uncounted,
 	}
 	if len(b.masters) > 0 {
 		result.redisCPU = cpu.Seconds() * 1e6 / n
+		result.redisCalls = float64(calls) / got.elapsed.Seconds()
+	}
+	if s.driver == onceEach {
+		result.heapGrowth = liveHeap() - heapBefore
+		runtime.KeepAlive(run)
 	}
 	return result
 }
@@ -107,33 +118,6 @@ func (c contender) start(env setup) (app, decider) {
 	}
 	a := c.build(env)
 	return a, a.decider()
-}
-
-// warmUp readies the scenario's driver, and returns the run that is to be timed.
-func (s scenario) warmUp(env setup, b backend, c contender, a app, decide decider, d time.Duration) func() *loadResult {
-	if s.driver == overHTTP { // Creating the keys has warmed it.
-		return func() *loadResult { return runWrk(env, a, s.callers, d) }
-	}
-	if s.driver == asFleet {
-		return s.warmUpFleet(env, b, c, d)
-	}
-	if s.driver == inBulk {
-		d /= 3 // That is still some hundred thousand calls.
-	}
-	if c.alone {
-		s.callers = 1
-	}
-	if s.refused {
-		decide = countingRefusals(decide)
-	}
-	if s.usedUpKeys > 0 {
-		usedUp := env.keys[:s.usedUpKeys]
-		touch(decide, slices.Repeat(usedUp, int(s.limit)))
-		decide = countingRefusalsOf(usedUp, decide)
-	}
-	first, second := s.newLoad(decide, env.keys, 0), s.newLoad(decide, env.keys, 1)
-	first.run(d / 5)
-	return func() *loadResult { return second.run(d) }
 }
 
 var errAdmitted = errors.New("admitted")

@@ -12,7 +12,7 @@ import (
 
 func writeTable(w io.Writer, results []result) error {
 	var text strings.Builder
-	text.WriteString("scenario\tcallers\tkeys\tcontender\tdecisions/s\tp50 µs\tp99 µs\tallocs\tRedis µs\tAOF B\tB/key\tuncounted\toverhead\tratio\ttarget\n")
+	text.WriteString("scenario\tcallers\tkeys\tcontender\tdecisions/s\tp50 µs\tp99 µs\tallocs\tRedis µs\tRedis calls/s\tAOF B\tB/key\theap growth\tuncounted\toverhead\tratio\ttarget\n")
 	for _, r := range results {
 		work := fmt.Sprintf("%s\t%d\t%d", r.scenario.name, r.scenario.callers, r.scenario.keys)
 		for _, row := range r.rows {
@@ -20,9 +20,10 @@ func writeTable(w io.Writer, results []result) error {
 			if v := r.verdict(row); v != noVerdict {
 				target = r.scenario.target.text + ": " + string(v)
 			}
-			fmt.Fprintf(&text, "%s\t%s\t%.0f\t%s\t%s\t%.2f\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n",
+			fmt.Fprintf(&text, "%s\t%s\t%.0f\t%s\t%s\t%.2f\t%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n",
 				work, row.name, row.rate, figure(micros(row.p50), 1, ""), figure(micros(row.p99), 1, ""), row.allocs,
-				figure(row.redisCPU, 2, ""), figure(row.aofBytes, 0, ""), figure(row.bytesPerKey, 0, ""), row.uncounted,
+				figure(row.redisCPU, 2, ""), figure(row.redisCalls, 1, ""), figure(row.aofBytes, 0, ""),
+				figure(row.bytesPerKey, 0, ""), megabytes(row.heapGrowth), row.uncounted,
 				r.overhead(row), r.ratioText(row), target)
 			work = "\t\t"
 		}
@@ -48,6 +49,8 @@ func figure(value float64, decimals int, unit string) string {
 	}
 	return strconv.FormatFloat(value, 'f', decimals, 64) + unit
 }
+
+func megabytes(bytes float64) string { return figure(bytes/1e6, 1, " MB") }
 
 func times(ratio float64) string { return figure(ratio, 2, "x") }
 

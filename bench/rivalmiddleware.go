@@ -24,23 +24,20 @@ func keyOf(r *http.Request) string { return r.Header.Get(keyHeader) }
 
 // ululeStd, like ululeGin, answers an error with 503. The default is to panic,
 // which wrk's hanging up at the end of a run would set off.
-func ululeStd(newLimiter func(setup) *limiter.Limiter) func(setup) stdMiddleware {
-	return func(s setup) stdMiddleware {
-		return stdlib.NewMiddleware(newLimiter(s), stdlib.WithKeyGetter(keyOf),
-			stdlib.WithErrorHandler(func(w http.ResponseWriter, _ *http.Request, _ error) {
-				w.WriteHeader(http.StatusServiceUnavailable)
-			})).Handler
-	}
+func ululeStd(l *limiter.Limiter) stdMiddleware {
+	return stdlib.NewMiddleware(l, stdlib.WithKeyGetter(keyOf),
+		stdlib.WithErrorHandler(func(w http.ResponseWriter, _ *http.Request, _ error) {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		})).Handler
 }
 
-func ululeGin(s setup) gin.HandlerFunc {
-	return ululegin.NewMiddleware(plainUlule(s),
+func ululeGin(l *limiter.Limiter) gin.HandlerFunc {
+	return ululegin.NewMiddleware(l,
 		ululegin.WithKeyGetter(func(c *gin.Context) string { return keyOf(c.Request) }),
 		ululegin.WithErrorHandler(func(c *gin.Context, _ error) { c.Status(http.StatusServiceUnavailable) }))
 }
 
-func ululeEcho(s setup) echo.MiddlewareFunc {
-	l := plainUlule(s)
+func ululeEcho(l *limiter.Limiter) echo.MiddlewareFunc {
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
 			r := c.Request()
@@ -52,10 +49,30 @@ func ululeEcho(s setup) echo.MiddlewareFunc {
 	}
 }
 
-func ululeFiber(s setup) fiber.Handler {
-	l := plainUlule(s)
+func ululeEcho5(l *limiter.Limiter) echo5.MiddlewareFunc {
+	return func(next echo5.HandlerFunc) echo5.HandlerFunc {
+		return func(c *echo5.Context) error {
+			r := c.Request()
+			if status := askUlule(r.Context(), l, keyOf(r), c.Response().Header().Set); status != http.StatusOK {
+				return c.NoContent(status)
+			}
+			return next(c)
+		}
+	}
+}
+
+func ululeFiber(l *limiter.Limiter) fiber.Handler {
 	return func(c *fiber.Ctx) error {
 		if status := askUlule(c.UserContext(), l, c.Get(keyHeader), c.Set); status != http.StatusOK {
+			return c.SendStatus(status)
+		}
+		return c.Next()
+	}
+}
+
+func ululeFiber3(l *limiter.Limiter) fiber3.Handler {
+	return func(c fiber3.Ctx) error {
+		if status := askUlule(c.Context(), l, c.Get(keyHeader), c.Set); status != http.StatusOK {
 			return c.SendStatus(status)
 		}
 		return c.Next()

@@ -21,7 +21,12 @@ type scenario struct {
 	contenders []contender
 	basis      basis
 	target     target
+	aside      aside
 	optional   bool // It runs only with -all.
+	prefetch   bool // Its judged contenders prefetch, so its figures are shown apart.
+
+	// timing is set where -time could be too short to show a steady state.
+	timing timing
 
 	// limit is each key's allowance for a period. It must be high enough to admit
 	// a whole run, and low enough that a token bucket neither refills nor lets
@@ -41,6 +46,7 @@ const (
 	inBulk            // for calls that take little longer than reading the clock
 	overHTTP          // by wrk
 	asFleet           // Each caller has its own client and limiter, and pauses between calls.
+	onceEach          // The callers share out the keys, and the run ends when each has had one call.
 )
 
 const period = 365 * 24 * time.Hour
@@ -53,8 +59,8 @@ func beside(others ...contender) []contender { return slices.Concat(others, cons
 // allScenarios returns the scenarios that run with -all.
 func allScenarios() []scenario {
 	return slices.Concat(
-		fleetScenarios(), redisScenarios, linkScenarios(), logScenarios(), httpScenarios(),
-		inProcessScenarios, adapterScenarios(), sweep(),
+		fleetScenarios(), redisScenarios, floodScenarios(), linkScenarios(), logScenarios(), httpScenarios(),
+		inProcessScenarios, adapterScenarios(), prefetchScenarios(), sweep(),
 	)
 }
 
@@ -111,13 +117,13 @@ var redisScenarios = []scenario{
 func linkScenarios() []scenario {
 	links := []scenario{{
 		name: "1ms-link-1", callers: 1, keys: 10_000, limit: 100_000,
-		topology: slowLink, contenders: slices.Concat([]contender{roundTrip}, onRedis),
+		topology: linkOf(time.Millisecond), contenders: slices.Concat([]contender{roundTrip}, onRedis),
 		basis: byLatency, target: p50Within(5),
 	}}
 	for _, callers := range []int{8, 64, 256} {
 		links = append(links, scenario{
 			name: fmt.Sprint("1ms-link-", callers), optional: true, callers: callers, keys: 10_000, limit: 100_000,
-			topology: slowLink, contenders: []contender{roundTrip, ululePipelined, slidingWindow},
+			topology: linkOf(time.Millisecond), contenders: []contender{roundTrip, ululePipelined, slidingWindow},
 			basis: byLatency, target: withinRoundTrips(1.3),
 		})
 	}

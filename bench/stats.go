@@ -30,6 +30,8 @@ type sample struct {
 	p50, p99    time.Duration // 0 if calls were timed in bulk
 	allocs      float64       // for each decision
 	redisCPU    float64       // microseconds for each decision
+	redisCalls  float64       // script calls a second
+	heapGrowth  float64       // bytes of live heap that the whole run added
 	aofBytes    float64       // for each decision; a replica is sent the same commands
 	bytesPerKey float64       // of the heap, or by MEMORY USAGE
 	uncounted   int64
@@ -44,6 +46,8 @@ func summarize(samples []sample) sample {
 		p99:         median(samples, func(s sample) time.Duration { return s.p99 }),
 		allocs:      median(samples, func(s sample) float64 { return s.allocs }),
 		redisCPU:    median(samples, func(s sample) float64 { return s.redisCPU }),
+		redisCalls:  median(samples, func(s sample) float64 { return s.redisCalls }),
+		heapGrowth:  median(samples, func(s sample) float64 { return s.heapGrowth }),
 		aofBytes:    median(samples, func(s sample) float64 { return s.aofBytes }),
 		bytesPerKey: median(samples, func(s sample) float64 { return s.bytesPerKey }),
 	}

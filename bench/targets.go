@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A target is what Headgate must reach in a scenario. The zero target asks nothing.
@@ -45,6 +46,12 @@ func redisCPUAtMost(multiple float64, of contender) target {
 	}}
 }
 
+func redisCallsAtMost(perSecond float64) target {
+	return target{text: fmt.Sprintf("at most %g Redis calls/s", perSecond), met: func(c comparison) bool {
+		return c.ours.redisCalls <= perSecond
+	}}
+}
+
 func aofBytesAtMost(most float64) target {
 	return target{text: fmt.Sprintf("at most %g B to the AOF", most), met: func(c comparison) bool {
 		return c.ours.aofBytes <= most
@@ -69,10 +76,23 @@ func keeps(percent float64) target {
 	}}
 }
 
+func isWithin(percent float64, ours, other time.Duration) bool {
+	return 100*float64(ours) <= (100+percent)*float64(other)
+}
+
 // p50Within allows a median latency that many percent above the fastest rival's.
 func p50Within(percent float64) target {
 	return target{text: fmt.Sprintf("p50 within %g%%", percent), needs: []role{rival}, met: func(c comparison) bool {
-		return 100*float64(c.ours.p50) <= (100+percent)*float64(c.rival.p50)
+		return isWithin(percent, c.ours.p50, c.rival.p50)
+	}}
+}
+
+// undisturbed allows a p50 and a p99 that many percent above the baseline's. It
+// allows no uncounted decision, since one that timed out is in neither figure.
+func undisturbed(percent float64) target {
+	text := fmt.Sprintf("p50 and p99 up %g%% at most, no failure", percent)
+	return target{text: text, needs: []role{baseline}, met: func(c comparison) bool {
+		return c.ours.uncounted == 0 && isWithin(percent, c.ours.p50, c.baseline.p50) && isWithin(percent, c.ours.p99, c.baseline.p99)
 	}}
 }
 

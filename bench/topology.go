@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -41,12 +42,14 @@ func withAOF(sc *scope) backend {
 	return b
 }
 
-// slowLink adds a millisecond to each round trip.
-func slowLink(sc *scope) backend {
-	server := redistest.Start(sc)
-	proxy := redistest.NewProxy(sc, server.Addr)
-	proxy.Delay(time.Millisecond)
-	return reachedAt(proxy.Addr, server)
+// linkOf adds a delay to each round trip.
+func linkOf(delay time.Duration) topology {
+	return func(sc *scope) backend {
+		server := redistest.Start(sc)
+		proxy := redistest.NewProxy(sc, server.Addr)
+		proxy.Delay(delay)
+		return reachedAt(proxy.Addr, server)
+	}
 }
 
 func reachedAt(addr string, server *redistest.Server) backend {
@@ -105,6 +108,27 @@ func (b backend) cpu() time.Duration {
 	var total time.Duration
 	for _, server := range b.masters {
 		total += server.CPU()
+	}
+	return total
+}
+
+// scriptCalls is how many scripts the masters say that they have run. Every limiter
+// here decides by script. Redis's total would also count the commands inside them.
+func (b backend) scriptCalls(sc *scope) int64 {
+	var total int64
+	for _, server := range b.masters {
+		info := dial(sc, server.Addr).InfoMap(context.Background(), "commandstats")
+		sc.check(info.Err())
+		for _, command := range []string{"eval", "evalsha", "eval_ro", "evalsha_ro"} {
+			stats := info.Item("Commandstats", "cmdstat_"+command)
+			if stats == "" {
+				continue
+			}
+			var calls int64
+			_, err := fmt.Sscanf(stats, "calls=%d", &calls)
+			sc.check(err)
+			total += calls
+		}
 	}
 	return total
 }
