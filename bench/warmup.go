@@ -52,10 +52,14 @@ func (s scenario) warmUpCallers(env setup, c contender, decide decider, t timing
 	return timed
 }
 
+const (
+	warmUpKeys     = 10_000
+	warmUpKeyBytes = 20 // The padding tells them from the scenario's keys.
+)
+
 // warmUpOnOtherKeys opens the connections, and leaves the scenario's keys unseen.
 func (s scenario) warmUpOnOtherKeys(env setup, decide decider, t timing) func() *loadResult {
-	const count, size = 10_000, 20 // No key of the scenario is padded to that size.
-	s.newLoad(decide, makeKeys(count, size), 0).run(t.warmUp)
+	s.newLoad(decide, makeKeys(warmUpKeys, warmUpKeyBytes), 0).run(t.warmUp)
 	timed := s.newLoad(func(ctx context.Context, key string) error {
 		// A copy, so that a limiter which keeps the string is charged for it.
 		return decide(ctx, strings.Clone(key))
