@@ -153,7 +153,7 @@ func admitsTwice(t *testing.T, c contender, env setup) decider {
 
 func TestMarkdownReplacesOnlyWhatIsBetweenTheMarkers(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "page.md")
-	results := []result{{scenario{name: "work", callers: 8, keys: 1, target: speedUp(2)}, []row{
+	results := []result{{scenario{name: "work", headline: "Work", callers: 8, keys: 1, target: speedUp(2)}, []row{
 		{contender{name: "other", role: rival}, sample{rate: 1000}},
 		{contender{name: "headgate/A"}, sample{rate: 1500}},
 		{contender{name: "headgate/B"}, sample{rate: 3000}},
@@ -164,7 +164,7 @@ func TestMarkdownReplacesOnlyWhatIsBetweenTheMarkers(t *testing.T) {
 	require.NoError(t, err)
 	assert.Regexp(t, "(?s)^before "+startMarker+"\nHere.*"+endMarker+" after$", string(page))
 	assert.NotContains(t, string(page), "stale")
-	assert.Contains(t, string(page), "| work | 8 | 1 | 1.5k/s to 3.0k/s | other 1.0k/s | 1.50x to 3.00x | 2x | **missed** by A |")
+	assert.Contains(t, string(page), "| work | 8 | 1 | 1.5k/s to 3.0k/s | other 1.0k/s | 1.50x to 3.00x | - | 2x | **missed** by A |")
 
 	require.NoError(t, os.WriteFile(path, []byte(endMarker+startMarker), 0o600))
 	assert.Error(t, updatePage(path, "Here", results))

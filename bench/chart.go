@@ -12,11 +12,15 @@ import (
 
 // The chart's measures, in pixels.
 const (
-	chartWidth = 640
-	labelWidth = 180
-	longestBar = 390
-	lineHeight = 20
+	chartWidth  = 760
+	labelWidth  = 240
+	longestBar  = 390
+	lineHeight  = 20
+	shortestBar = 2 // A hundredth of the longest must still show.
 )
+
+// Beyond this ratio the rival's bar is too short to compare by eye, so the ratio is written out.
+const writtenRatio = 10
 
 // Middle tones, which read on white and on black. An image cannot tell which its page has.
 const (
@@ -29,8 +33,9 @@ const (
 func writeChart(path string, results []result) error {
 	var shapes strings.Builder
 	y := 0
-	for _, r := range results {
-		if r.scenario.headline != "" {
+	for _, s := range sections(results, result.isHeadline) {
+		y = drawTitle(&shapes, s.title, y)
+		for _, r := range s.results {
 			y = drawGroup(&shapes, r, y)
 		}
 	}
@@ -39,10 +44,18 @@ func writeChart(path string, results []result) error {
 	}
 	svg := fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img"
   font-family="system-ui, sans-serif" font-size="13" fill="%[3]s">
-<title>Headgate and other limiters. For Redis µs a decision, shorter is better. For requests a second, longer is better.</title>
+<title>Headgate and other limiters. Default settings and Prefetch are drawn apart. For times, shorter is better. For requests a second, longer is better.</title>
 %[4]s</svg>
 `, chartWidth, y, inkColour, &shapes)
 	return os.WriteFile(path, []byte(svg), 0o644)
+}
+
+// drawTitle draws a section's title over a rule, and returns where its first group starts.
+func drawTitle(w *strings.Builder, title string, y int) int {
+	y += 3 * lineHeight / 2
+	fmt.Fprintf(w, `<text x="4" y="%d" font-size="18" font-weight="700">%s</text>`, y-8, html.EscapeString(title))
+	fmt.Fprintf(w, `<rect y="%d" width="%d" height="1"/>`+"\n", y, chartWidth)
+	return y + lineHeight/4
 }
 
 // drawGroup draws from y down, and returns where the next group starts.
@@ -62,10 +75,18 @@ func drawGroup(w *strings.Builder, r result, y int) int {
 		if row.role == judged {
 			colour = oursColour
 		}
-		length := int(longestBar * r.score(row) / highest)
+		length := max(int(longestBar*r.score(row)/highest), shortestBar)
 		fmt.Fprintf(w, `<text x="%d" y="%d" text-anchor="end">%s</text>`, labelWidth-8, y-3, html.EscapeString(row.name))
 		fmt.Fprintf(w, `<rect x="%d" y="%d" width="%d" height="14" rx="2" fill="%s"/>`, labelWidth, y-14, length, colour)
-		fmt.Fprintf(w, `<text x="%d" y="%d">%s</text>`+"\n", labelWidth+length+6, y-3, r.scenario.basis.format(r.score(row)))
+		fmt.Fprintf(w, `<text x="%d" y="%d">%s</text>`+"\n", labelWidth+length+6, y-3, barLabel(r, row))
 	}
 	return y + lineHeight/2
+}
+
+func barLabel(r result, row row) string {
+	label := r.scenario.basis.format(r.score(row))
+	if ratio := r.ratio(row); row.role == judged && r.scenario.basis == byRate && ratio >= writtenRatio {
+		label += fmt.Sprintf(" (%dx)", int(ratio))
+	}
+	return label
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -67,6 +68,28 @@ func (r result) rivals() map[string]sample {
 	return byName
 }
 
+// rivalsAhead names the other limiters that beat any judged contender, whether
+// or not the target is set against them.
+func (r result) rivalsAhead() []string {
+	var names []string
+	for _, other := range r.rows {
+		if other.role == baseline || other.isHeadgate() {
+			continue
+		}
+		if slices.ContainsFunc(r.rows, func(ours row) bool { return ours.role == judged && r.beats(other, ours) }) {
+			names = append(names, other.name)
+		}
+	}
+	return names
+}
+
+func (r result) beats(a, b row) bool {
+	if r.scenario.basis == byRate {
+		return r.score(a) > r.score(b)
+	}
+	return r.score(a) < r.score(b)
+}
+
 // score returns the row's figure on the scenario's basis, or NaN if that needs
 // a baseline which did not run.
 func (r result) score(row row) float64 {
@@ -107,11 +130,7 @@ func (r result) ratio(row row) float64 {
 // target is, as a multiple of each rival's, so there less is better.
 func (r result) ratioText(rows ...row) string {
 	if !r.scenario.basis.isRedisCost() {
-		var ratios []float64
-		for _, row := range rows {
-			ratios = append(ratios, r.ratio(row))
-		}
-		return span(ratios, times)
+		return spanOf(rows, r.ratio, times)
 	}
 	var texts []string
 	for _, other := range r.rows {

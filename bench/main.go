@@ -36,7 +36,7 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", 5, "measurements of each contender; half as many, rounded up, in scenarios of a fixed length")
 	flag.DurationVar(&o.duration, "time", 350*time.Millisecond, "length of one measurement; a third of it in bulk, three times it in a fleet, and whole seconds under wrk; floods and Prefetch have a fixed length")
 	flag.BoolVar(&o.all, "all", false, "add the optional scenarios: variants of the others, and a sweep without targets")
-	flag.StringVar(&o.markdown, "markdown", "", "put the results between "+startMarker+" and "+endMarker+" in this `file`")
+	flag.StringVar(&o.markdown, "markdown", "", "put the headline rows, and those that a rival wins, between "+startMarker+" and "+endMarker+" in this `file`")
 	flag.StringVar(&o.chart, "chart", "", "draw the headline scenarios in this SVG `file`")
 	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile to this `file`; narrow it with -run and -only")
 	flag.Parse()

@@ -10,6 +10,10 @@ import (
 
 const startMarker, endMarker = "<!-- bench -->", "<!-- /bench -->"
 
+const tableHead = `| Scenario | Callers | Keys | Headgate | Beside | Ratio | Ahead of Headgate | Target | Verdict |
+|---|--:|--:|--:|---|--:|---|---|---|
+`
+
 // splitPage returns what a page has up to its start marker, and from its end marker on.
 func splitPage(path string) (head, tail string, err error) {
 	page, err := os.ReadFile(path)
@@ -24,52 +28,65 @@ func splitPage(path string) (head, tail string, err error) {
 	return head + startMarker, endMarker + tail, nil
 }
 
-// updatePage puts a line for each scenario between the page's markers.
+// updatePage puts a line between the page's markers for each headline scenario,
+// and for each in which a rival is ahead.
 func updatePage(path, conditions string, results []result) error {
 	head, tail, err := splitPage(path)
 	if err != nil {
 		return err
 	}
-	var targets, others string
-	for _, r := range results {
-		if r.scenario.target.met == nil {
-			others += r.markdownCells() + "\n"
-		} else {
-			targets += fmt.Sprintf("%s %s | %s |\n", r.markdownCells(), r.scenario.target.text, r.overallVerdict())
+	var text strings.Builder
+	fmt.Fprintf(&text, "\n%s. A range spans Headgate's contenders.\n", conditions)
+	for _, s := range sections(results, result.isHeadlineOrLost) {
+		fmt.Fprintf(&text, "\n### %s\n\n%s", s.title, tableHead)
+		for _, r := range s.results {
+			fmt.Fprintf(&text, "%s %s | %s | %s |\n", r.markdownCells(), list(r.rivalsAhead()),
+				cmp.Or(r.scenario.target.text, "-"), cmp.Or(r.overallVerdict(), "-"))
 		}
 	}
-	const columns, rule = "\n| Scenario | Callers | Keys | Headgate | Beside | Ratio |", "\n|---|--:|--:|--:|---|--:|"
-	text := "\n" + conditions + ". A range spans Headgate's contenders.\n"
-	if targets != "" {
-		text += columns + " Target | Verdict |" + rule + "---|---|\n" + targets
-	}
-	if others != "" {
-		text += columns + rule + "\n" + others
-	}
-	return os.WriteFile(path, []byte(head+text+"\n"+tail), 0o644)
+	return os.WriteFile(path, []byte(head+text.String()+"\n"+tail), 0o644)
 }
+
+func list(items []string) string { return cmp.Or(strings.Join(items, ", "), "-") }
 
 func (r result) markdownCells() string {
 	var ours []row
-	var scores []float64
 	var others []string
 	best, _ := r.fastest(rival)
+	ahead := r.rivalsAhead()
 	for _, row := range r.rows {
 		switch {
 		case row.role == judged:
 			ours = append(ours, row)
-			scores = append(scores, r.score(row))
-		case row.role == rival && row.name != best.name && !r.scenario.basis.isRedisCost():
+		case row.role == rival && row.name != best.name && !r.scenario.basis.isRedisCost() && !slices.Contains(ahead, row.name):
 			// A slower rival is left out.
 		case row.role == baseline && r.scenario.basis == byAddedTime:
 			others = append(others, row.name+" "+figure(1e9/row.rate, 0, " ns"))
 		default:
-			others = append(others, row.name+" "+r.scenario.basis.format(r.score(row)))
+			others = append(others, row.name+" "+r.figures(row))
 		}
 	}
 	s := r.scenario
 	return fmt.Sprintf("| %s | %d | %d | %s | %s | %s |", s.name, s.callers, s.keys,
-		span(scores, s.basis.format), cmp.Or(strings.Join(others, ", "), "-"), r.ratioText(ours...))
+		r.figures(ours...), list(others), r.ratioText(ours...))
+}
+
+// figures gives the range of the rows' scores, and then that of the scenario's aside.
+func (r result) figures(rows ...row) string {
+	text := spanOf(rows, r.score, r.scenario.basis.format)
+	if a := r.scenario.aside; a.value != nil {
+		values := spanOf(rows, func(row row) float64 { return a.value(row.sample) }, a.format)
+		text += fmt.Sprintf(" (%s: %s)", a.label, values)
+	}
+	return text
+}
+
+func spanOf(rows []row, value func(row) float64, format func(float64) string) string {
+	var values []float64
+	for _, row := range rows {
+		values = append(values, value(row))
+	}
+	return span(values, format)
 }
 
 func (b basis) format(score float64) string {
