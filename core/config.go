@@ -82,7 +82,13 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 			Clock:    clock,
 		})
 		l.local.Clock = l.redis.Now
-		l.slices = shortcut.Slices{Fetch: l.fetchSlice, Refund: l.refundSlice, Background: &l.background, Now: l.now}
+		l.slices = shortcut.Slices{
+			Fetch:      l.fetchSlice,
+			Refund:     l.refundSlice,
+			Background: &l.background,
+			Now:        l.now,
+			Patience:   cfg.Timeout / slicePatience,
+		}
 		l.ledger = ledger.New(l.redis, l.local, cfg.MaxKeys, func(rule string) {
 			l.warn("a rule owes Redis more than fits in this process, so some of its quota usage is lost", rule)
 		})

@@ -236,3 +236,9 @@ func TestFloodsAgreeWithTheInProcessStore(t *testing.T) {
 		})
 	}
 }
+
+func TestFloodOfAShadowLimitRefusesNobody(t *testing.T) {
+	l := open(t, core.Config{Redis: redistest.Start(t).Client()}, nil)
+	enforced := core.Check{Name: "enforced", Limit: core.FixedWindow(300, day)}
+	assert.Equal(t, 300, l.admitted(400, core.Check{Limit: core.FixedWindow(1, day).Shadow()}, enforced))
+}

@@ -67,9 +67,9 @@ func (f prefetchFleet) close() {
 func TestPrefetchedUnitsAreChargedFirstAndInTheirPeriod(t *testing.T) {
 	const n = 8000
 	forEveryPrefetchSeed(t, core.Quota(n, core.Minute), func(f prefetchFleet) {
-		var current, previous, mostAhead int64
+		var current, mostAhead int64
 		for range 3 {
-			previous, current = current, 0
+			current = 0
 			end := f.clock.now().Truncate(time.Minute).Add(time.Minute)
 			// Most bursts are around the turn of the period, where a slice could cross it.
 			for i := range 30 + f.rng.IntN(60) {
@@ -86,7 +86,8 @@ func TestPrefetchedUnitsAreChargedFirstAndInTheirPeriod(t *testing.T) {
 			f.clock.set(end)
 		}
 		assert.Positive(f, mostAhead)
-		previous, current = current, f.burst()
+		previous := current
+		current = f.burst()
 		f.close()
 		now, before := f.observer.usage(f.check)
 		assert.Equal(f, [2]int64{previous, current}, [2]int64{before.Used, now.Used})

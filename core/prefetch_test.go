@@ -3,8 +3,10 @@ package core_test
 import (
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -270,4 +272,79 @@ func TestPrefetchOnCluster(t *testing.T) {
 	assert.Less(t, l.sent.Load(), int64(4000))
 	require.NoError(t, l.Close())
 	assert.EqualValues(t, 20_000, other.stored(global))
+}
+
+func TestPrefetchGivesALoneProcessItsWholeLimit(t *testing.T) {
+	l := open(t, core.Config{Redis: redistest.Start(t).Client()}, nil)
+	for round := range 20 {
+		check := core.Check{Key: strconv.Itoa(round), Limit: steadyQuota(1024).Prefetch()}
+		together(256, func(int) { assert.Equal(t, 4, l.admitted(4, check)) })
+	}
+}
+
+func TestPrefetchEndsExactWhenClosedUnderTraffic(t *testing.T) {
+	client := redistest.Start(t).Client()
+	other := open(t, core.Config{Redis: client}, nil)
+	for round := range 30 {
+		l := open(t, core.Config{Redis: client}, nil)
+		tenant := core.Check{Key: strconv.Itoa(round), Limit: steadyQuota(1e9).Prefetch()}
+		user := core.Check{Key: tenant.Key, Limit: core.FixedWindow(1e9, day)}
+		var admitted atomic.Int64
+		together(16, func(int) {
+			for d, err := l.Allow(ctx, tenant, user); err == nil && d.Allowed; d, err = l.Allow(ctx, tenant, user) {
+				if admitted.Add(1) == 200 {
+					assert.NoError(t, l.Close())
+				}
+			}
+		})
+		require.Equal(t, admitted.Load(), other.stored(tenant))
+	}
+}
+
+func TestPrefetchBesideACheckThatRedisMisses(t *testing.T) {
+	o := newOutage(t, (*redistest.Proxy).Hang)
+	check := core.Check{Limit: steadyQuota(1_000_000).Prefetch()}
+	p := prefetching{counted{limiter: o.instance(core.Config{}, nil)}, check, o.direct}
+	calls := p.warmUp()
+	o.begin()
+	// The slice ends while the call waits for Redis, so its units cannot be put back there.
+	d := p.allow(costing(check, 2), core.Check{Limit: core.FixedWindow(5, day), OnFailure: core.FailClosed})
+	assert.Equal(t, core.Unavailable, d.Reason)
+	assert.Error(t, d.StoreErr)
+	o.end(p.limiter)
+	assert.EventuallyWithT(t, func(t *assert.CollectT) { assert.Equal(t, calls, o.direct.stored(check)) }, 2*eventually, poll)
+}
+
+func TestPrefetchKeepsItsOwnCopyOfAKey(t *testing.T) {
+	forEveryPrefetch(t, 1_000_000, func(_ *testing.T, p prefetching) {
+		buffer := []byte(p.check.Key)
+		borrowed := p
+		borrowed.check.Key = unsafe.String(&buffer[0], len(buffer)) // as Fiber's strings are
+		calls := borrowed.warmUp()
+		copy(buffer, "reused")
+		p.other.awaitStored(p.check, calls)
+	})
+}
+
+func TestShortcutsWithAZoneThatIsLoadedForEachCall(t *testing.T) {
+	l := openCounted(t, core.Config{Redis: redistest.Start(t).Client()}, nil)
+	for _, text := range []string{"5/year in Europe/Berlin", "1M/year in Europe/Berlin prefetch", "5/year in UTC+02:00"} {
+		assert.Less(t, l.sentBy(func() {
+			for range 1000 {
+				limit, err := core.ParseLimit(text)
+				require.NoError(t, err)
+				l.allow(core.Check{Name: text, Limit: limit})
+			}
+		}), int64(500), text)
+	}
+}
+
+func TestZonesThatShareANameStayApart(t *testing.T) {
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	require.NoError(t, err)
+	daily := core.Quota(1, core.Day)
+	here := daily.In(time.FixedZone("here", 3600))
+	assert.True(t, here == daily.In(time.FixedZone("here", 3600)))
+	assert.False(t, here == daily.In(time.FixedZone("here", 7200)))
+	assert.False(t, daily.In(berlin) == daily.In(time.FixedZone("Europe/Berlin", 3600)))
 }

@@ -56,9 +56,7 @@ func (l Limit) In(zone *time.Location) Limit {
 	if zone == nil {
 		return Limit{problem: "the time zone is nil"}
 	}
-	if l.spec.Calendar.Zone = zone; zone == time.UTC {
-		l.spec.Calendar.Zone = nil
-	}
+	l.spec.Calendar.Zone = sharedZone(zone)
 	return l
 }
 

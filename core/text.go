@@ -55,9 +55,8 @@ func calendarWords(c algo.Calendar) (words string) {
 	if c.Zone != nil {
 		words = " in " + c.Zone.String()
 		// A fixed zone's name need not be one that can be looked up.
-		t := time.Unix(0, 0).In(c.Zone)
-		if start, end := t.ZoneBounds(); start.IsZero() && end.IsZero() {
-			words = " in UTC" + strings.TrimSuffix(t.Format("-07:00:00"), ":00")
+		if isFixed(c.Zone) {
+			words = " in UTC" + strings.TrimSuffix(time.Unix(0, 0).In(c.Zone).Format("-07:00:00"), ":00")
 		}
 	}
 	if c.Anchored {

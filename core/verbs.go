@@ -16,7 +16,6 @@ func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
 	if err != nil {
 		return err
 	}
-	l.dropSlices(ctx, ops)
 	for i := range ops {
 		if op := &ops[i]; l.redis != nil && op.Kind == algo.Quota {
 			done := l.ledger.HoldForReset(op)
@@ -60,9 +59,7 @@ func (l *Limiter) changeBoth(ctx context.Context, mode algo.Mode, ops []algo.Op)
 	if l.redis == nil {
 		return nil
 	}
-	for i := range ops {
-		ops[i].Outcome = algo.Outcome{}
-	}
+	clearOutcomes(ops)
 	if _, err := l.redis.Do(ctx, mode, ops); err != nil {
 		return err
 	}
@@ -86,7 +83,7 @@ func (l *Limiter) Adjust(ctx context.Context, by int64, check Check) error {
 	op.Cost = by
 	defer l.changed(ctx, ops)
 	if l.redis != nil {
-		l.dropSlices(ctx, ops)
+		l.dropSlices(ctx, ops) // first, since a credit stops at 0
 		if err := l.ledger.PayNow(op); err != nil && by < 0 {
 			return err
 		}

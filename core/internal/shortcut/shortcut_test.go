@@ -36,6 +36,7 @@ func inScene(t *testing.T, story func(t *testing.T, s *scene)) {
 			Refund:     func(op algo.Op) { s.send(algo.Settle, &op) },
 			Background: new(background.Group),
 			Now:        s.now,
+			Patience:   2 * roundTrip,
 		}
 		story(t, s)
 		time.Sleep(2*longestLife + 2*roundTrip)
@@ -204,5 +205,18 @@ func TestNoSliceOverALinkThatIsSlowForThePeriod(t *testing.T) {
 	inScene(t, func(t *testing.T, s *scene) {
 		s.flood(time.Second, func() { s.spend(window(1_000_000, 200*time.Millisecond)) })
 		assert.EqualValues(t, 5000, s.trips.Load())
+	})
+}
+
+func TestNobodyWaitsForASliceOverASlowLink(t *testing.T) {
+	inScene(t, func(t *testing.T, s *scene) {
+		s.slices.Patience = roundTrip / 2
+		op := window(1_000_000, time.Hour)
+		for range 1000 {
+			start := s.now()
+			s.spend(op)
+			require.LessOrEqual(t, s.now()-start, roundTrip)
+		}
+		assert.Less(t, s.trips.Load(), int64(50))
 	})
 }

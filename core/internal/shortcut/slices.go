@@ -32,6 +32,7 @@ const (
 //
 // The table has each busy counter's latest slice, which goes fetching → open → ended. The first call that finds it
 // ended or too small starts the next, of twice what this one served. So a counter that goes quiet fetches nothing.
+// A counter's first entry is the call that showed it to be busy, as a slice that has ended.
 type Slices struct {
 	// Fetch charges op in Redis, and reports whether that worked.
 	Fetch func(op *algo.Op) bool
@@ -40,6 +41,8 @@ type Slices struct {
 	// Background runs those two.
 	Background *background.Group
 	Now        func() time.Duration
+	// Patience is how long a call may wait for them. Over a slower link it is not asked to.
+	Patience time.Duration
 
 	latest table[Slice]
 	closed atomic.Bool
@@ -51,13 +54,15 @@ type Slice struct {
 	state sliceState
 	// charge is the Take, whose Cost is the slice's size. It does not change once the slice is open.
 	charge algo.Op
-	// left is what has not been handed out, or during the fetch what no call is waiting for.
-	left     int64
-	calls    int
-	fetched  <-chan struct{}
-	answered time.Duration
-	ends     time.Duration
-	timer    *time.Timer
+	left   int64 // not handed out
+	calls  int
+	// trip is that of the fetch, or until it is over that of the slice before.
+	trip  Trip
+	ends  time.Duration
+	timer *time.Timer
+
+	fetched <-chan struct{}
+	awaited int64 // by the calls that wait for the fetch
 }
 
 type sliceState uint8
@@ -88,19 +93,18 @@ func (p *Slices) Learn(id memstore.ID, op *algo.Op, trip Trip) {
 	sh := p.latest.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	if sh.busy[id] != nil || !sh.turnsBusyLocked(id, trip.Answered, pace{interval: life / leastCalls, lead: 1}) {
+	if p.closed.Load() || sh.busy[id] != nil || !sh.turnsBusyLocked(id, trip.Answered, pace{interval: life / leastCalls, lead: 1}) {
 		return
 	}
-	// The call stands for a slice that has been used up.
-	s := &Slice{id: id, state: ended, charge: op.Clone()}
+	s := &Slice{id: id, state: ended, charge: op.Clone(), trip: trip}
 	s.timer = time.AfterFunc(life, func() { p.expire(s) })
 	p.latest.putLocked(id, s)
 }
 
 // Take charges op to a slice if it can. It then fills in op's outcome, and returns the slice.
 //
-// Otherwise it may return a channel that is worth a short wait: once that is closed, there may be a new slice,
-// and Redis has back what the old one left.
+// Otherwise it may return a channel that is worth a short wait: once that is closed, there is a new slice,
+// or else Redis has back what the old one left.
 func (p *Slices) Take(id memstore.ID, op *algo.Op, now time.Duration) (from *Slice, wait <-chan struct{}) {
 	sh := p.latest.shardOf(id)
 	sh.mu.Lock()
@@ -110,20 +114,41 @@ func (p *Slices) Take(id memstore.ID, op *algo.Op, now time.Duration) (from *Sli
 	case s == nil:
 		return nil, nil
 	case s.charge.Spec != op.Spec:
-		return nil, p.dropLocked(s)
-	case s.state == fetching && s.left >= op.Cost:
-		s.left -= op.Cost
-		return nil, s.fetched
+		return nil, p.ifQuick(s, p.dropLocked(s))
+	case s.state == fetching && s.awaited+op.Cost <= s.charge.Cost:
+		s.awaited += op.Cost
+		return nil, p.ifQuick(s, s.fetched)
 	case s.state == fetching:
 		return nil, nil
 	case !s.takeLocked(op.Cost, now):
-		return nil, p.replaceLocked(s, op.Cost)
+		return nil, p.ifQuick(s, p.replaceLocked(s, op.Cost))
 	}
 	s.calls++
 	op.Outcome = s.charge.Outcome
 	op.Used -= s.left
-	op.Now += max(now-s.answered, 0).Microseconds()
+	op.Now += max(now-s.trip.Answered, 0).Microseconds()
 	return s, nil
+}
+
+// ifQuick returns wait, or nil if it would not be over in time, to judge by s's round trip.
+func (p *Slices) ifQuick(s *Slice, wait <-chan struct{}) <-chan struct{} {
+	if s.trip.Answered-s.trip.Asked > p.Patience {
+		return nil
+	}
+	return wait
+}
+
+// Held returns nil unless this process has units of a counter to hand out, or is fetching some.
+// The channel is closed once the fetch is over.
+func (p *Slices) Held(id memstore.ID) (fetched <-chan struct{}) {
+	sh := p.latest.shardOf(id)
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	s := sh.busy[id]
+	if s != nil && (s.state == fetching || (s.state == open && s.left > 0)) {
+		return s.fetched
+	}
+	return nil
 }
 
 // takeLocked hands out amount, or takes -amount back, if the slice is open and can.
@@ -152,7 +177,7 @@ func (p *Slices) replaceLocked(old *Slice, cost int64) <-chan struct{} {
 		return p.dropLocked(old)
 	}
 	p.endLocked(old)
-	next := &Slice{id: old.id, state: fetching, left: size - cost}
+	next := &Slice{id: old.id, state: fetching, trip: old.trip, awaited: cost}
 	next.charge = algo.Op{Name: old.charge.Name, Key: old.charge.Key, Spec: old.charge.Spec, Cost: size}
 	next.fetched = p.Background.Go(func() { p.fetch(next) })
 	p.latest.putLocked(next.id, next)
@@ -161,7 +186,7 @@ func (p *Slices) replaceLocked(old *Slice, cost int64) <-chan struct{} {
 
 func (p *Slices) fetch(s *Slice) {
 	op := s.charge
-	op.Cap -= (leastParts - 1) * op.Cost
+	op.Cap -= (leastParts - 1) * op.Cost // so it fits only if that many would
 	asked := p.Now()
 	charged := p.Fetch(&op)
 
@@ -189,7 +214,7 @@ func (p *Slices) openLocked(s *Slice, charge *algo.Op, trip Trip) {
 	s.state = open
 	s.charge.Outcome = charge.Outcome
 	s.left = charge.Cost
-	s.answered = trip.Answered
+	s.trip = trip
 	s.ends = min(lifeEnds, windowEnds)
 	s.timer = time.AfterFunc(s.ends-trip.Answered, func() { p.expire(s) })
 }
@@ -231,13 +256,13 @@ func (p *Slices) dropLocked(s *Slice) (refunded <-chan struct{}) {
 	return p.endLocked(s)
 }
 
-// Drop ends a counter's slice. If Redis has something to get back, the channel is closed once it has.
+// Drop ends a counter's slice. It may return a channel that is worth a short wait, for Redis to have back what was left.
 func (p *Slices) Drop(id memstore.ID) (refunded <-chan struct{}) {
 	sh := p.latest.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	if s := sh.busy[id]; s != nil {
-		return p.dropLocked(s)
+		return p.ifQuick(s, p.dropLocked(s))
 	}
 	return nil
 }

@@ -1,0 +1,44 @@
+package core
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// maxZones is several times the zones that exist. It bounds the memory if callers name fixed zones of their own.
+const maxZones = 4096
+
+var (
+	zones     sync.Map // from zoneID to *time.Location
+	zoneCount atomic.Int64
+)
+
+// zoneID tells zones apart. A fixed zone may have any name, so that alone is not enough.
+type zoneID struct {
+	name   string
+	offset int
+	fixed  bool
+}
+
+// sharedZone returns one pointer for every load of a zone, so that limits in it are equal. UTC is nil.
+func sharedZone(zone *time.Location) *time.Location {
+	if zone == time.UTC {
+		return nil
+	}
+	_, offset := time.Unix(0, 0).In(zone).Zone()
+	id := zoneID{zone.String(), offset, isFixed(zone)}
+	if known, ok := zones.Load(id); ok {
+		return known.(*time.Location)
+	}
+	if zoneCount.Add(1) > maxZones {
+		return zone
+	}
+	known, _ := zones.LoadOrStore(id, zone)
+	return known.(*time.Location)
+}
+
+func isFixed(zone *time.Location) bool {
+	start, end := time.Unix(0, 0).In(zone).ZoneBounds()
+	return start.IsZero() && end.IsZero()
+}
