@@ -21,13 +21,13 @@ const module = "github.com/headgate/headgate/"
 var layers = [][]string{
 	{"cmd", "examples", "internal/adaptertest", "internal/tally/tallytest"},
 	{"nethttp", "ginmw", "echomw", "fibermw", "contrib", "rulesfile"},
-	{"internal/fiberview", "internal/tally", "core/inspect"},
+	{"adapter", "internal/tally", "core/inspect"},
 	{"gate"},
 	{"keyfunc", "core"},
 	{"core/internal/ledger", "core/internal/shortcut"},
 	{"core/internal/memstore", "core/internal/redisstore"},
 	{"core/internal/batcher"},
-	{"core/internal/algo", "core/internal/background", "internal/clientip", "internal/httpview", "internal/redistest", "internal/doctest"},
+	{"core/internal/algo", "core/internal/background", "internal/clientip", "internal/redistest", "internal/doctest"},
 }
 
 var frameworks = []string{

@@ -2,10 +2,13 @@
 package echomw
 
 import (
+	"net/http"
+
 	"github.com/labstack/echo/v4"
 
+	"github.com/headgate/headgate/adapter/httpkit"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/httpview"
+	"github.com/headgate/headgate/keyfunc"
 )
 
 // New returns middleware that charges the rules together, all or nothing, for a server, a group or a route.
@@ -16,31 +19,75 @@ import (
 func New(g *gate.Gate, rules ...gate.Rule) echo.MiddlewareFunc {
 	guard := g.Guard(rules...)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
-		return func(c echo.Context) error { return guard.Serve(newExchange(c, next)) }
+		return func(c echo.Context) error {
+			v := guard.Decide(newSource(c))
+			return carryOut(&v, c, next)
+		}
 	}
 }
 
 // Usage returns a handler that shows callers their own standing under the rules, as JSON, and spends none of it.
 func Usage(g *gate.Gate, rules ...gate.Rule) echo.HandlerFunc {
 	guard := g.Guard(rules...)
-	return func(c echo.Context) error { return guard.ServeUsage(newExchange(c, nil)) }
+	return func(c echo.Context) error {
+		v := guard.Usage(newSource(c))
+		return carryOut(&v, c, nil)
+	}
 }
 
-type exchange struct{ httpview.Echo[echo.Context] }
-
-func newExchange(c echo.Context, next echo.HandlerFunc) *exchange {
-	x := new(exchange)
-	x.Ctx, x.Handler, x.Writer, x.Request = c, next, c.Response(), c.Request()
-	return x
+func carryOut(v *gate.Verdict, c echo.Context, next echo.HandlerFunc) error {
+	original := c.Request()
+	prepared := httpkit.Prepare(v, c.Response(), original)
+	c.SetRequest(prepared)
+	if v.Response != nil {
+		httpkit.Respond(c.Response(), v.Response)
+		return nil
+	}
+	defer httpkit.HandBack(original, prepared)
+	if v.Done != nil {
+		return follow(v, c, next)
+	}
+	return next(c)
 }
 
-func (x *exchange) Follow(wantStatus bool, done func(status int)) error {
-	r := response{x.Ctx.Response()}
-	return x.FollowResponse(r, r, wantStatus, done)
+// follow runs the handler, and tells the verdict how its response ended.
+func follow(v *gate.Verdict, c echo.Context, next echo.HandlerFunc) error {
+	response := c.Response()
+	returned := false
+	defer func() {
+		if response.Committed { // a panic cannot take it back
+			v.Done(response.Status)
+		} else if !returned {
+			v.Done(http.StatusInternalServerError)
+		}
+	}()
+	err := next(c)
+	returned = true
+	if v.WantsStatus && err != nil && !response.Committed { // the error handler picks the status, later
+		chosen := httpkit.AwaitStatus(v.Context, v.Done)
+		response.Before(func() { chosen(response.Status) })
+	} else {
+		v.Done(response.Status)
+	}
+	return err
 }
 
-type response struct{ *echo.Response }
+type source struct {
+	keyfunc.HTTPSource
+	c echo.Context
+}
 
-func (r response) Sent() (int, bool) { return r.Status, r.Committed }
+func newSource(c echo.Context) *source { return &source{keyfunc.HTTPSource{Request: c.Request()}, c} }
 
-func (r response) OnStatus(f func(status int)) { r.Before(func() { f(r.Status) }) }
+func (s *source) Param(name string) string { return s.DecodeParam(s.c.Param(name)) }
+
+func (s *source) Native() any { return s.c }
+
+func (s *source) Value(key any) any {
+	if name, ok := key.(string); ok {
+		if value := s.c.Get(name); value != nil {
+			return value
+		}
+	}
+	return s.HTTPSource.Value(key)
+}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
+	"github.com/headgate/headgate/adapter/fiberkit"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/fiberview"
 )
 
 // New returns middleware that charges the rules together, all or nothing, for an app, a group or a route.
@@ -20,15 +20,15 @@ func New(g *gate.Gate, rules ...gate.Rule) fiber.Handler { return v2.Middleware(
 // Usage returns a handler that shows callers their own standing under the rules, as JSON, and spends none of it.
 func Usage(g *gate.Gate, rules ...gate.Rule) fiber.Handler { return v2.Usage(g.Guard(rules...)) }
 
-var v2 = fiberview.Version[*fiber.Ctx]{
+var v2 = fiberkit.Version[*fiber.Ctx]{
 	RequestCtx:    (*fiber.Ctx).Context,
 	Context:       (*fiber.Ctx).UserContext,
 	SetContext:    (*fiber.Ctx).SetUserContext,
 	TimeoutStatus: func(*fiber.Ctx) int { return 0 }, // v2 has no way to abandon a request
-	RawHeaders:    func(c *fiber.Ctx) bool { return c.App().Config().DisableHeaderNormalizing },
+	RawHeaders:    func(c *fiber.Ctx) bool { return c.App().Server().DisableHeaderNamesNormalizing },
 	DecodedPath:   func(c *fiber.Ctx) bool { return c.App().Config().UnescapePath },
 	OwnErrorHandler: func(c *fiber.Ctx) fiber.ErrorHandler {
-		if fiberview.SameHandler(c.App().Config().ErrorHandler, fiber.DefaultErrorHandler) {
+		if fiberkit.SameHandler(c.App().Config().ErrorHandler, fiber.DefaultErrorHandler) {
 			return nil
 		}
 		return c.App().ErrorHandler

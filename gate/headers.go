@@ -48,35 +48,33 @@ func (r *Result) shown() *Result {
 	return tightest
 }
 
-// hideQuota removes the headers that r and the results outside it have set.
-func (r *Result) hideQuota(x Exchange) {
-	if shown := r.shown(); shown != nil {
-		for _, name := range headerNames[shown.dialect()] {
-			x.SetHeader(name, nil)
-		}
+// hideQuota removes the headers that outer and the results outside it have set.
+func (v *Verdict) hideQuota(outer *Result) {
+	if shown := outer.shown(); shown != nil {
+		shown.hidden.Store(true)
+		v.staleNames = headerNames[shown.dialect()]
 	}
 }
 
 // showQuota leaves the headers of one limit on the response: the one that refused, or else the tightest.
-func (r *Result) showQuota(x Exchange) {
+func (v *Verdict) showQuota() {
+	r := v.result
 	if r.shown() != r {
 		if !r.decision.Allowed {
-			r.outer.hideQuota(x)
+			v.hideQuota(r.outer)
 		}
 		return
 	}
-	r.outer.hideQuota(x)
+	v.hideQuota(r.outer)
+	v.quotaNames = headerNames[r.dialect()]
 	if r.dialect() == IETFDraft10 {
-		r.formatIETF()
+		v.quotaValues[0], v.quotaValues[1] = r.formatIETF()
 	} else {
-		r.formatXRateLimit()
-	}
-	for i, name := range headerNames[r.dialect()] {
-		x.SetHeader(name, r.headerValues[i:i+1:i+1]) // capped, so that a handler's Header.Add cannot overwrite the next
+		v.quotaValues[0], v.quotaValues[1], v.quotaValues[2] = r.formatXRateLimit()
 	}
 }
 
-func (r *Result) formatXRateLimit() {
+func (r *Result) formatXRateLimit() (limit, remaining, resetText string) {
 	d := &r.decision
 	reset := d.ResetAt.Unix()
 	if r.dialect() == XRateLimitDelta {
@@ -89,15 +87,15 @@ func (r *Result) formatXRateLimit() {
 	buf = strconv.AppendInt(buf, d.Remaining, 10)
 	j := len(buf)
 	text := string(strconv.AppendInt(buf, reset, 10))
-	r.headerValues = [...]string{text[:i], text[i:j], text[j:]}
+	return text[:i], text[i:j], text[j:]
 }
 
-func (r *Result) formatIETF() {
+func (r *Result) formatIETF() (policy, state string) {
 	d := &r.decision
 	name := r.guard.labels[d.Name].header
-	limit := r.use(d.Name).limit
-	quota, window := limit.Rate()
-	if start, end := limit.PeriodAt(storeNow(d)); !start.IsZero() {
+	u, _ := r.use(d.Name)
+	quota, window := u.limit.Rate()
+	if start, end := u.limit.PeriodAt(storeNow(d)); !start.IsZero() {
 		window = end.Sub(start)
 	}
 	wait := seconds(d.ResetAfter)
@@ -114,7 +112,7 @@ func (r *Result) formatIETF() {
 	i := len(buf)
 	buf = appendParam(append(buf, name...), ";r=", d.Remaining)
 	text := string(appendParam(buf, ";t=", wait))
-	r.headerValues = [...]string{text[:i], text[i:], ""}
+	return text[:i], text[i:]
 }
 
 // storeNow is when d was made, on the store's clock.

@@ -32,7 +32,7 @@ type Terms struct {
 // errDenied carries [Terms.Denied] out of fill, at no cost to other rules.
 var errDenied = errors.New("denied")
 
-func (r *Rule) providedCheck(req keyfunc.Request, x Exchange) (core.Check, error) {
+func (r *Rule) providedCheck(req keyfunc.Request, source keyfunc.Source) (core.Check, error) {
 	terms, err := r.Provider.Terms(req)
 	if err != nil {
 		return core.Check{}, fmt.Errorf("rule %q: %w", r.Name, err)
@@ -41,7 +41,7 @@ func (r *Rule) providedCheck(req keyfunc.Request, x Exchange) (core.Check, error
 		return core.Check{}, errDenied
 	}
 	check := r.adopt(core.Check{Limit: terms.Limit, OnFailure: terms.OnFailure})
-	check.Key = counterKey(terms.Key, req, x)
+	check.Key = counterKey(terms.Key, req, source)
 	return check, nil
 }
 
@@ -57,5 +57,5 @@ func (r *Rule) adopt(check core.Check) core.Check {
 // deny makes a rule's denial the only decision.
 func (r *Result) deny(rule *Rule) {
 	r.decision = core.Decision{Name: rule.Name, Reason: core.Denied}
-	r.uses = append(r.uses[:0], use{rule: rule, limit: new(core.Unlimited()), decision: &r.decision})
+	r.details.uses = append(r.details.uses[:0], use{rule: rule, limit: new(core.Unlimited()), decision: &r.decision})
 }

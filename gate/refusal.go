@@ -34,11 +34,13 @@ const (
 // lineBreaks would split a header in a server that writes values as they are.
 var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
 
-func (g *Guard) refuse(req keyfunc.Request, x Exchange, result *Result) error {
+// refuse gives a verdict the answer to its result's refusal.
+func (g *Guard) refuse(source keyfunc.Source, v *Verdict) {
+	result := v.result
 	d := &result.decision
 	var response Response
 	if refusal := g.gate.config.Refusal; refusal != nil {
-		response = refusal(req, *d)
+		response = refusal(g.gate.resolver.Request(decidedSource{source, v.Context}), *d)
 	}
 	if response.Status < 200 || response.Status > 599 {
 		switch d.Reason {
@@ -50,23 +52,31 @@ func (g *Guard) refuse(req keyfunc.Request, x Exchange, result *Result) error {
 			response.Status = http.StatusTooManyRequests
 		}
 	}
-	contentType := "text/plain; charset=utf-8"
+	v.contentType = "text/plain; charset=utf-8"
 	if response.Body == nil {
-		contentType, response.Body = problemJSON, g.problem(response.Status, result)
+		v.contentType, response.Body = problemJSON, g.problem(response.Status, result)
 	}
-
-	x.SetHeader("Content-Type", []string{contentType})
 	if after, ok := retryAfter(d); ok {
-		x.SetHeader("Retry-After", []string{strconv.FormatInt(after, 10)})
+		v.retryAfter = strconv.FormatInt(after, 10)
 	}
-	for name, values := range response.Header {
+	response.Header = cleanHeader(response.Header)
+	v.Response = &response
+}
+
+// cleanHeader returns a copy of header that has canonical names and no line breaks.
+func cleanHeader(header http.Header) http.Header {
+	if len(header) == 0 {
+		return nil
+	}
+	clean := make(http.Header, len(header))
+	for name, values := range header {
 		own := make([]string, len(values))
 		for i, value := range values {
 			own[i] = lineBreaks.Replace(value)
 		}
-		x.SetHeader(http.CanonicalHeaderKey(name), own)
+		clean[http.CanonicalHeaderKey(name)] = own
 	}
-	return x.Respond(response.Status, response.Body)
+	return clean
 }
 
 // problem returns the RFC 9457 body of a refusal.
@@ -86,8 +96,8 @@ func (g *Guard) problem(status int, result *Result) []byte {
 	body = strconv.AppendInt(append(body, `,"status":`...), int64(status), 10)
 	body = append(body, `,"violated-policies":[`...)
 	separator := ""
-	for _, use := range result.uses {
-		if !use.decision.Allowed {
+	for i := range g.rules {
+		if use, ok := result.use(g.rules[i].Name); ok && !use.decision.Allowed {
 			body = append(append(body, separator...), g.labels[use.rule.Name].json...)
 			separator = ","
 		}
@@ -95,7 +105,7 @@ func (g *Guard) problem(status int, result *Result) []byte {
 	return append(body, "]}\n"...)
 }
 
-func respondError(x Exchange, status int) error {
-	x.SetHeader("Content-Type", []string{problemJSON})
-	return x.Respond(status, fmt.Appendf(nil, `{"title":%q,"status":%d}`+"\n", http.StatusText(status), status))
+func errorVerdict(status int) Verdict {
+	body := fmt.Appendf(nil, `{"title":%q,"status":%d}`+"\n", http.StatusText(status), status)
+	return Verdict{Response: &Response{Status: status, Body: body}, contentType: problemJSON}
 }

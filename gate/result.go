@@ -3,9 +3,9 @@ package gate
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/internal/httpview"
 )
 
 // Result is what the middlewares that a request has passed decided about it. A nil *Result has no decisions.
@@ -13,41 +13,28 @@ import (
 type Result struct {
 	guard    *Guard
 	outer    *Result // of the middleware before this one
-	uses     []use
 	decision core.Decision
-	tab      *tab // nil if nothing is left to do after the handler
+	hidden   atomic.Bool // an inner middleware has removed this result's headers
 
-	// Most middlewares have one rule, which then needs no allocations of its own.
-	firstUse     [1]use
-	headerValues [3]string
+	// Every request allocates a Result, and its size is much of a middleware's cost. So that of a plain guard
+	// holds only the caller's key, and any other has details.
+	key     string
+	details *details
 }
 
-// A use is a rule that applied to the request. Every request allocates one, so it is kept small.
+// details is what a result holds if its guard's rules do not tell the rest.
+type details struct {
+	uses     []use
+	tab      *tab   // nil if nothing is left to do after the handler
+	firstUse [1]use // backs uses if there is one rule
+}
+
+// A use is a rule that applied to the request.
 type use struct {
 	rule     *Rule
 	key      string
 	limit    *core.Limit
 	decision *core.Decision
-}
-
-// From returns the Result of the request that ctx belongs to, or nil if no rule has applied to it.
-// Pass the request's context: in Gin and Fiber v3 c itself will do, and in Fiber v2 it is c.UserContext().
-func From(ctx context.Context) *Result {
-	if ctx == nil {
-		return nil
-	}
-	if result, ok := ctx.Value(resultKey{}).(*Result); ok {
-		return result
-	}
-	// Gin's and Fiber v3's own contexts hide the request's. Gin keeps the request under a key of its own, and
-	// the Fiber adapter keeps its exchange under the context itself.
-	for _, key := range [...]any{httpview.RequestKey, ctx} {
-		if request, ok := ctx.Value(key).(interface{ Context() context.Context }); ok {
-			result, _ := request.Context().Value(resultKey{}).(*Result)
-			return result
-		}
-	}
-	return nil
 }
 
 // Decision returns the decision of the tightest limit so far, or the refusal. It reports false if there is none.
@@ -67,7 +54,7 @@ func (r *Result) Decision() (core.Decision, bool) {
 // Rule returns the named rule's own decision. It reports false if the request skipped the rule or never met it.
 func (r *Result) Rule(name string) (core.Decision, bool) {
 	for ; r != nil; r = r.outer {
-		if u := r.use(name); u != nil {
+		if u, ok := r.use(name); ok {
 			return *u.decision, true
 		}
 	}
@@ -80,8 +67,8 @@ func (r *Result) Rule(name string) (core.Decision, bool) {
 // [core.Reservation.Settle]. If there was nothing to settle then, one later call still counts.
 func (r *Result) SetCost(name string, cost int64) error {
 	for ; r != nil; r = r.outer {
-		if r.use(name) != nil {
-			return r.tab.setCost(name, cost)
+		if _, ok := r.use(name); ok {
+			return r.tab().setCost(name, cost)
 		}
 	}
 	return errNoRule(name)
@@ -90,7 +77,7 @@ func (r *Result) SetCost(name string, cost int64) error {
 // Reset makes this caller's allowance under the named rule whole, and lifts any lockout, as after a good login.
 func (r *Result) Reset(ctx context.Context, name string) error {
 	for ; r != nil; r = r.outer {
-		if u := r.use(name); u != nil {
+		if u, ok := r.use(name); ok {
 			return r.guard.gate.config.Limiter.Reset(ctx, core.Check{Name: name, Key: u.key, Limit: *u.limit})
 		}
 	}
@@ -101,24 +88,35 @@ func errNoRule(name string) error {
 	return fmt.Errorf("headgate: no rule named %q applied to this request", name)
 }
 
-func (r *Result) use(name string) *use {
-	for i := range r.uses {
-		if r.uses[i].rule.Name == name {
-			return &r.uses[i]
+func (r *Result) use(name string) (use, bool) {
+	if r.details == nil {
+		rule := &r.guard.rules[0]
+		return use{rule: rule, key: r.key, limit: &rule.Limit, decision: &r.decision}, rule.Name == name
+	}
+	for _, u := range r.details.uses {
+		if u.rule.Name == name {
+			return u, true
 		}
 	}
-	return nil
+	return use{}, false
+}
+
+func (r *Result) tab() *tab {
+	if r.details == nil {
+		return nil
+	}
+	return r.details.tab
 }
 
 // collectDecisions gives each use, and its check, a place for its own decision.
 func (r *Result) collectDecisions(checks []core.Check) {
 	if len(checks) == 1 {
-		r.uses[0].decision = &r.decision // a lone check's decision is the call's
+		r.details.uses[0].decision = &r.decision // a lone check's decision is the call's
 		return
 	}
 	decisions := make([]core.Decision, len(checks))
 	for i := range checks {
-		checks[i].Result, r.uses[i].decision = &decisions[i], &decisions[i]
+		checks[i].Result, r.details.uses[i].decision = &decisions[i], &decisions[i]
 	}
 }
 
@@ -134,30 +132,4 @@ func tighter(a, b *core.Decision) bool {
 	default:
 		return a.ResetAt.After(b.ResetAt)
 	}
-}
-
-type resultKey struct{}
-
-// A resultContext is context.WithValue and its value in one allocation.
-type resultContext struct {
-	context.Context
-	result Result
-}
-
-func newResultContext(parent context.Context, guard *Guard) *resultContext {
-	c := &resultContext{Context: parent}
-	c.result.guard = guard
-	c.result.outer, _ = parent.Value(resultKey{}).(*Result)
-	c.result.uses = c.result.firstUse[:0]
-	if n := len(guard.rules); n > 1 {
-		c.result.uses = make([]use, 0, n)
-	}
-	return c
-}
-
-func (c *resultContext) Value(key any) any {
-	if key == (resultKey{}) {
-		return &c.result
-	}
-	return c.Context.Value(key)
 }

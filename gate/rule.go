@@ -114,18 +114,29 @@ func (r *Rule) validate() error {
 	}
 }
 
+// isPlain reports whether every request meets the rule under the same limit, and has nothing to settle afterwards.
+func (r *Rule) isPlain() bool {
+	varies := r.Skip != nil || r.LimitFor != nil || r.Provider != nil
+	return !varies && !r.settles(&r.Limit)
+}
+
+// settles reports whether a request that passes under limit has something to settle when its response ends.
+func (r *Rule) settles(limit *core.Limit) bool {
+	return r.Estimate != nil || r.CountIf != nil || isInFlight(limit)
+}
+
 func isInFlight(limit *core.Limit) bool {
 	_, per := limit.Rate()
 	return per == 0 && *limit != core.Unlimited() && limit.Validate() == nil
 }
 
 // fill sets a zero check to the request's counter and limit under this rule.
-func (r *Rule) fill(check *core.Check, req keyfunc.Request, x Exchange) (err error) {
+func (r *Rule) fill(check *core.Check, req keyfunc.Request, source keyfunc.Source) (err error) {
 	if r.Provider != nil {
-		*check, err = r.providedCheck(req, x)
+		*check, err = r.providedCheck(req, source)
 		return err
 	}
-	check.Name, check.Key, check.Limit, check.OnFailure = r.Name, r.keyFor(req, x), r.Limit, r.OnFailure
+	check.Name, check.Key, check.Limit, check.OnFailure = r.Name, r.keyFor(req, source), r.Limit, r.OnFailure
 	if r.LimitFor != nil {
 		if check.Limit, err = r.LimitFor(req); err != nil {
 			return fmt.Errorf("rule %q: LimitFor: %w", r.Name, err)
@@ -134,16 +145,16 @@ func (r *Rule) fill(check *core.Check, req keyfunc.Request, x Exchange) (err err
 	return nil
 }
 
-func (r *Rule) keyFor(req keyfunc.Request, x Exchange) string {
+func (r *Rule) keyFor(req keyfunc.Request, source keyfunc.Source) string {
 	if r.Key == nil {
 		return clientIP(req)
 	}
-	return counterKey(r.Key(req), req, x)
+	return counterKey(r.Key(req), req, source)
 }
 
-func counterKey(key string, req keyfunc.Request, x Exchange) string {
+func counterKey(key string, req keyfunc.Request, source keyfunc.Source) string {
 	if key != "" {
-		return knownKey(x.Keep(key))
+		return knownKey(source.Keep(key))
 	}
 	return fallbackMark + clientIP(req)
 }

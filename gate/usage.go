@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/keyfunc"
 )
 
 // standing is one rule in the answer of a usage handler.
@@ -31,28 +32,29 @@ type figures struct {
 	PeriodEnd   time.Time `json:"period_end,omitzero"`
 }
 
-// ServeUsage answers with the caller's standing under each rule but shadow ones, and charges nothing.
-// A rule's Skip, Cost and Estimate describe other requests, and are not asked.
-func (g *Guard) ServeUsage(x Exchange) error {
-	ctx, req := x.Context(), g.gate.resolver.Request(x)
+// Usage returns a verdict whose Response is the caller's standing under each rule but shadow ones.
+// It charges nothing. A rule's Skip, Cost and Estimate describe other requests, and are not asked.
+func (g *Guard) Usage(source keyfunc.Source) Verdict {
+	ctx, req := source.Context(), g.gate.resolver.Request(source)
 	checks, decisions := make([]core.Check, len(g.rules)), make([]core.Decision, len(g.rules))
 	for i := range g.rules {
 		check := &checks[i]
-		err := g.rules[i].fill(check, req, x)
+		err := g.rules[i].fill(check, req, source)
 		if errors.Is(err, errDenied) {
 			carrier := newResultContext(ctx, g)
 			carrier.result.deny(&g.rules[i])
-			carrier.result.outer.hideQuota(x)
-			x.SetContext(carrier)
-			return g.refuse(req, x, &carrier.result)
+			v := Verdict{Context: carrier, result: &carrier.result}
+			v.hideQuota(carrier.result.outer)
+			g.refuse(source, &v)
+			return v
 		}
 		if err != nil {
-			return g.fail(ctx, x, err)
+			return g.fail(ctx, err)
 		}
 		check.Result, check.OnFailure = &decisions[i], core.FailClosed // this process's own count would mislead
 	}
 	if _, err := g.gate.config.Limiter.Peek(ctx, checks...); err != nil {
-		return g.fail(ctx, x, err)
+		return g.fail(ctx, err)
 	}
 
 	standings := []standing{}
@@ -63,17 +65,16 @@ func (g *Guard) ServeUsage(x Exchange) error {
 		}
 		period, err := g.periodOf(ctx, checks[i])
 		if err != nil || d.StoreErr != nil {
-			return respondError(x, http.StatusServiceUnavailable)
+			return errorVerdict(http.StatusServiceUnavailable)
 		}
 		standings = append(standings, newStanding(checks[i].Limit, d, period))
 	}
 	body, err := json.Marshal(map[string][]standing{"limits": standings})
 	if err != nil {
-		return g.fail(ctx, x, err)
+		return g.fail(ctx, err)
 	}
-	x.SetHeader("Content-Type", []string{"application/json"})
-	x.SetHeader("Cache-Control", []string{"no-store"})
-	return x.Respond(http.StatusOK, append(body, '\n'))
+	response := &Response{Status: http.StatusOK, Header: http.Header{"Cache-Control": {"no-store"}}, Body: append(body, '\n')}
+	return Verdict{Response: response, contentType: "application/json"}
 }
 
 // periodOf returns the period in which a quota's usage counts, given a check that has been peeked at. After a change

@@ -2,82 +2,76 @@
 package ginmw
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/headgate/headgate/adapter/httpkit"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/httpview"
+	"github.com/headgate/headgate/keyfunc"
 )
-
-// A *gin.Context hides its request's context by default. This lets gate.From find it, where c.Set would cost
-// every request a map.
-func init() { httpview.RequestKey = gin.ContextRequestKey }
 
 // New returns middleware that charges the rules together, all or nothing, for an engine, a group or a route.
 // A refusal aborts the chain. It panics on a bad rule, and names it.
 //
 // The client's address follows the gate's TrustedProxies, not Gin's, which trusts everyone by default.
 func New(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
-	guard := g.Guard(rules...)
-	return func(c *gin.Context) { _ = guard.Serve(newExchange(c)) } // neither Next nor Respond fails here
+	guard := newGuard(g, rules)
+	return func(c *gin.Context) {
+		v := guard.Decide(newSource(c))
+		carryOut(&v, c)
+	}
 }
 
 // Usage returns a handler that shows callers their own standing under the rules, as JSON, and spends none of it.
 func Usage(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
-	guard := g.Guard(rules...)
-	return func(c *gin.Context) { _ = guard.ServeUsage(newExchange(c)) }
-}
-
-func newExchange(c *gin.Context) *exchange {
-	x := &exchange{c: c}
-	x.Writer, x.Request = c.Writer, c.Request
-	return x
-}
-
-type exchange struct {
-	httpview.Exchange
-	c *gin.Context
-}
-
-func (x *exchange) Param(name string) string { return x.c.Param(name) }
-
-func (x *exchange) Native() any { return x.c }
-
-func (x *exchange) Value(key any) any {
-	if value, ok := x.c.Get(key); ok {
-		return value
+	guard := newGuard(g, rules)
+	return func(c *gin.Context) {
+		v := guard.Usage(newSource(c))
+		carryOut(&v, c)
 	}
-	return x.Exchange.Value(key)
 }
 
-func (x *exchange) SetContext(ctx context.Context) {
-	x.Exchange.SetContext(ctx)
-	x.c.Request = x.Request
+func newGuard(g *gate.Gate, rules []gate.Rule) *gate.Guard {
+	// This lets gate.From take a *gin.Context, where c.Set would cost every request a map.
+	gate.RegisterContextKey(gin.ContextRequestKey)
+	return g.Guard(rules...)
 }
 
-func (x *exchange) Next() error {
-	defer x.Finish()
-	x.c.Next()
-	return nil
+func carryOut(v *gate.Verdict, c *gin.Context) {
+	original := c.Request
+	c.Request = httpkit.Prepare(v, c.Writer, original)
+	if v.Response != nil {
+		c.Abort()
+		httpkit.Respond(c.Writer, v.Response)
+		return
+	}
+	defer httpkit.HandBack(original, c.Request)
+	if v.Done != nil {
+		follow(v, c)
+		return
+	}
+	c.Next()
 }
 
-func (x *exchange) Follow(wantStatus bool, done func(status int)) error {
-	c := x.c
+// follow runs the rest of the chain, and tells the verdict how its response ended.
+func follow(v *gate.Verdict, c *gin.Context) {
+	returned := false
 	defer func() {
 		if c.Writer.Written() { // a panic cannot take it back
-			done(c.Writer.Status())
+			v.Done(c.Writer.Status())
+		} else if !returned {
+			v.Done(http.StatusInternalServerError)
 		}
 	}()
-	err := x.Next()
-	if wantStatus && len(c.Errors) > 0 && c.Writer.Status() == http.StatusOK && !c.Writer.Written() {
+	c.Next()
+	returned = true
+	if v.WantsStatus && len(c.Errors) > 0 && c.Writer.Status() == http.StatusOK && !c.Writer.Written() {
 		// An outer middleware has yet to turn the errors into a status.
-		c.Writer = statusWriter{c.Writer, httpview.AwaitStatus(x.Context(), done)}
+		c.Writer = statusWriter{c.Writer, httpkit.AwaitStatus(v.Context, v.Done)}
 	} else {
-		done(c.Writer.Status())
+		v.Done(c.Writer.Status())
 	}
-	return err
 }
 
 type statusWriter struct {
@@ -93,7 +87,20 @@ func (w statusWriter) WriteHeader(status int) {
 
 func (w statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func (x *exchange) Respond(status int, body []byte) error {
-	x.c.Abort()
-	return x.Exchange.Respond(status, body)
+type source struct {
+	keyfunc.HTTPSource
+	c *gin.Context
+}
+
+func newSource(c *gin.Context) *source { return &source{keyfunc.HTTPSource{Request: c.Request}, c} }
+
+func (s *source) Param(name string) string { return s.c.Param(name) }
+
+func (s *source) Native() any { return s.c }
+
+func (s *source) Value(key any) any {
+	if value, ok := s.c.Get(key); ok {
+		return value
+	}
+	return s.HTTPSource.Value(key)
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/internal/httpview"
 	"github.com/headgate/headgate/keyfunc"
 )
 
@@ -34,7 +33,7 @@ func loggedView(t *testing.T, trusted ...string) (func(*http.Request) keyfunc.Re
 	var log bytes.Buffer
 	resolver, err := keyfunc.NewResolver(trusted, "", slog.New(slog.NewTextHandler(&log, nil)))
 	require.NoError(t, err)
-	return func(r *http.Request) keyfunc.Request { return resolver.Request(&httpview.Source{Request: r}) }, &log
+	return func(r *http.Request) keyfunc.Request { return resolver.Request(keyfunc.HTTPSource{Request: r}) }, &log
 }
 
 func TestIPKeys(t *testing.T) {

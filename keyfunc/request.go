@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/textproto"
-
-	"github.com/headgate/headgate/internal/httpview"
 )
 
 // Source is a framework's request, as an adapter shows it. Applications use [Request].
@@ -26,6 +24,9 @@ type Source interface {
 	Param(name string) string
 	Value(key any) any
 	Native() any
+	// Keep returns a key in memory that outlives the request: a copy, if the framework reuses its buffers.
+	// A key function may have read it through Native.
+	Keep(key string) string
 }
 
 // Request is a read-only view of an HTTP request that is the same in every framework.
@@ -39,7 +40,7 @@ type Request struct {
 // It is for testing key functions and the other callbacks of a rule.
 func NewRequest(r *http.Request) Request {
 	resolver, _ := NewResolver(nil, "", nil) // the defaults are valid
-	return resolver.Request(&httpview.Source{Request: r})
+	return resolver.Request(HTTPSource{Request: r})
 }
 
 // Context returns the request's context: in Fiber, its UserContext.

@@ -2,11 +2,13 @@
 package nethttp
 
 import (
+	"cmp"
 	"net/http"
 	"sync/atomic"
 
+	"github.com/headgate/headgate/adapter/httpkit"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/httpview"
+	"github.com/headgate/headgate/keyfunc"
 )
 
 // New returns middleware that charges the rules together, all or nothing. Wrap a whole router in it, or one
@@ -15,9 +17,18 @@ func New(g *gate.Gate, rules ...gate.Rule) func(http.Handler) http.Handler {
 	guard := g.Guard(rules...)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			x := &exchange{next: next}
-			x.Writer, x.Request = w, r
-			_ = guard.Serve(x) // neither Next nor Respond fails here
+			v := guard.Decide(keyfunc.HTTPSource{Request: r})
+			prepared := httpkit.Prepare(&v, w, r)
+			if v.Response != nil {
+				httpkit.Respond(w, v.Response)
+				return
+			}
+			defer httpkit.HandBack(r, prepared)
+			if v.Done != nil {
+				follow(&v, next, w, prepared)
+				return
+			}
+			next.ServeHTTP(w, prepared)
 		})
 	}
 }
@@ -26,34 +37,20 @@ func New(g *gate.Gate, rules ...gate.Rule) func(http.Handler) http.Handler {
 func Usage(g *gate.Gate, rules ...gate.Rule) http.Handler {
 	guard := g.Guard(rules...)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x := new(exchange)
-		x.Writer, x.Request = w, r
-		_ = guard.ServeUsage(x) // Respond does not fail here
+		v := guard.Usage(keyfunc.HTTPSource{Request: r})
+		httpkit.Prepare(&v, w, r)
+		httpkit.Respond(w, v.Response)
 	})
 }
 
-type exchange struct {
-	httpview.Exchange
-	next http.Handler
-}
-
-func (x *exchange) Next() error {
-	defer x.Finish()
-	x.next.ServeHTTP(x.Writer, x.Request)
-	return nil
-}
-
-func (x *exchange) Follow(wantStatus bool, done func(status int)) error {
+// follow runs the handler, and tells the verdict how its response ended.
+func follow(v *gate.Verdict, next http.Handler, w http.ResponseWriter, r *http.Request) {
 	var status atomic.Int64 // a handler may write from a goroutine that outlives it
-	if wantStatus {
-		x.Writer = watch(x.Writer, func(code int) { status.CompareAndSwap(0, int64(code)) })
+	if v.WantsStatus {
+		w = watch(w, func(code int) { status.CompareAndSwap(0, int64(code)) })
 	}
-	defer func() {
-		if sent := status.Load(); sent != 0 { // a panic cannot take it back
-			done(int(sent))
-		}
-	}()
-	err := x.Next()
+	// A panic cannot take back a status that was sent.
+	defer func() { v.Done(cmp.Or(int(status.Load()), http.StatusInternalServerError)) }()
+	next.ServeHTTP(w, r)
 	status.CompareAndSwap(0, http.StatusOK)
-	return err
 }

@@ -6,12 +6,13 @@
 package fiber3mw
 
 import (
+	"context"
 	"errors"
 
 	"github.com/gofiber/fiber/v3"
 
+	"github.com/headgate/headgate/adapter/fiberkit"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/fiberview"
 )
 
 // New returns middleware that charges the rules together, all or nothing, for an app, a group or a route.
@@ -19,20 +20,33 @@ import (
 // replace the body. It panics on a bad rule, and names it.
 //
 // The client's address follows the gate's TrustedProxies, not Fiber's TrustProxy. Immutable is not needed.
-func New(g *gate.Gate, rules ...gate.Rule) fiber.Handler { return v3.Middleware(g.Guard(rules...)) }
+func New(g *gate.Gate, rules ...gate.Rule) fiber.Handler { return v3.Middleware(newGuard(g, rules)) }
 
 // Usage returns a handler that shows callers their own standing under the rules, as JSON, and spends none of it.
-func Usage(g *gate.Gate, rules ...gate.Rule) fiber.Handler { return v3.Usage(g.Guard(rules...)) }
+func Usage(g *gate.Gate, rules ...gate.Rule) fiber.Handler { return v3.Usage(newGuard(g, rules)) }
 
-var v3 = fiberview.Version[fiber.Ctx]{
+func newGuard(g *gate.Gate, rules []gate.Rule) *gate.Guard {
+	gate.RegisterContextKey(contextKey{})
+	return g.Guard(rules...)
+}
+
+// contextKey is the local through which gate.From gets from a fiber.Ctx, whose values are its locals, to the result.
+type contextKey struct{}
+
+func setContext(c fiber.Ctx, ctx context.Context) {
+	c.SetContext(ctx)
+	c.RequestCtx().SetUserValue(contextKey{}, ctx)
+}
+
+var v3 = fiberkit.Version[fiber.Ctx]{
 	RequestCtx:    fiber.Ctx.RequestCtx,
 	Context:       fiber.Ctx.Context,
-	SetContext:    fiber.Ctx.SetContext,
+	SetContext:    setContext,
 	TimeoutStatus: timeoutStatus,
-	RawHeaders:    func(c fiber.Ctx) bool { return c.App().Config().DisableHeaderNormalizing },
+	RawHeaders:    func(c fiber.Ctx) bool { return c.App().Server().DisableHeaderNamesNormalizing },
 	DecodedPath:   func(c fiber.Ctx) bool { return c.App().Config().UnescapePath },
 	OwnErrorHandler: func(c fiber.Ctx) fiber.ErrorHandler {
-		if fiberview.SameHandler(c.App().Config().ErrorHandler, fiber.DefaultErrorHandler) {
+		if fiberkit.SameHandler(c.App().Config().ErrorHandler, fiber.DefaultErrorHandler) {
 			return nil
 		}
 		return c.App().ErrorHandler

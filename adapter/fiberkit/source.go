@@ -1,4 +1,4 @@
-package fiberview
+package fiberkit
 
 import (
 	"context"
@@ -17,6 +17,20 @@ type source[C Ctx] struct {
 	c       C
 	fast    *fasthttp.RequestCtx
 	line    [1]string // backs what Header returns, which mostly is one line
+}
+
+// release returns s to its pool. It lets go of the request, whose collection may be what frees a slot.
+func (s *source[C]) release() {
+	var none C
+	s.c, s.fast, s.line[0] = none, nil, ""
+	s.version.sources.Put(s)
+}
+
+func (s *source[C]) Keep(key string) string {
+	if key == s.line[0] { // Header has made a copy already
+		return s.line[0]
+	}
+	return strings.Clone(key)
 }
 
 func (s *source[C]) Context() context.Context { return s.version.Context(s.c) }

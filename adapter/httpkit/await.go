@@ -1,4 +1,4 @@
-package httpview
+package httpkit
 
 import (
 	"context"

@@ -1,5 +1,4 @@
-// Package httpview is what the adapters built on net/http have in common.
-package httpview
+package keyfunc
 
 import (
 	"context"
@@ -8,29 +7,26 @@ import (
 	"strings"
 )
 
-// RequestKey is the key under which a framework's own context holds its *http.Request, for a framework whose
-// context hides the request's. Only package ginmw sets it, during initialisation.
-var RequestKey any
-
-// Source is a keyfunc.Source over an *http.Request.
-type Source struct {
+// HTTPSource is the [Source] of an *http.Request. The adapter of a framework that is built on net/http embeds it,
+// and overrides Param, Value and Native.
+type HTTPSource struct {
 	Request *http.Request
 }
 
 // Context returns the request's context.
-func (s *Source) Context() context.Context { return s.Request.Context() }
+func (s HTTPSource) Context() context.Context { return s.Request.Context() }
 
 // Method returns the request's method.
-func (s *Source) Method() string { return s.Request.Method }
+func (s HTTPSource) Method() string { return s.Request.Method }
 
 // Path returns the decoded path.
-func (s *Source) Path() string { return s.Request.URL.Path }
+func (s HTTPSource) Path() string { return s.Request.URL.Path }
 
 // Peer returns the other end of the connection.
-func (s *Source) Peer() string { return s.Request.RemoteAddr }
+func (s HTTPSource) Peer() string { return s.Request.RemoteAddr }
 
 // Header returns all the lines of a header.
-func (s *Source) Header(name string) []string {
+func (s HTTPSource) Header(name string) []string {
 	if name == "Host" { // net/http moves it out of the map
 		return []string{s.Request.Host}
 	}
@@ -38,10 +34,10 @@ func (s *Source) Header(name string) []string {
 }
 
 // Query returns the first value of a query parameter.
-func (s *Source) Query(name string) string { return s.Request.URL.Query().Get(name) }
+func (s HTTPSource) Query(name string) string { return s.Request.URL.Query().Get(name) }
 
 // Cookie returns a cookie's value.
-func (s *Source) Cookie(name string) string {
+func (s HTTPSource) Cookie(name string) string {
 	cookie, err := s.Request.Cookie(name)
 	if err != nil {
 		return ""
@@ -50,11 +46,11 @@ func (s *Source) Cookie(name string) string {
 }
 
 // Param returns a route parameter of ServeMux or chi.
-func (s *Source) Param(name string) string { return s.DecodeParam(s.Request.PathValue(name)) }
+func (s HTTPSource) Param(name string) string { return s.DecodeParam(s.Request.PathValue(name)) }
 
 // DecodeParam decodes a parameter that the router cut from the raw path, as chi and Echo do when the path has
 // an unusual spelling. Otherwise "%61lice" would be a second counter for "alice".
-func (s *Source) DecodeParam(value string) string {
+func (s HTTPSource) DecodeParam(value string) string {
 	if strings.Contains(s.Request.URL.RawPath, value) {
 		if decoded, err := url.PathUnescape(value); err == nil {
 			return decoded
@@ -64,7 +60,10 @@ func (s *Source) DecodeParam(value string) string {
 }
 
 // Value returns a value of the request's context.
-func (s *Source) Value(key any) any { return s.Request.Context().Value(key) }
+func (s HTTPSource) Value(key any) any { return s.Request.Context().Value(key) }
 
 // Native returns the *http.Request.
-func (s *Source) Native() any { return s.Request }
+func (s HTTPSource) Native() any { return s.Request }
+
+// Keep returns key: net/http never reuses the bytes of a string.
+func (HTTPSource) Keep(key string) string { return key }

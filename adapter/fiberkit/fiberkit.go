@@ -1,5 +1,6 @@
-// Package fiberview is what the adapters for Fiber v2 and v3 have in common. It imports neither, only fasthttp.
-package fiberview
+// Package fiberkit carries out a [gate.Verdict] in Fiber. It is what the adapters for v2 and v3 have in common,
+// and imports neither, only fasthttp. Applications do not need it.
+package fiberkit
 
 import (
 	"context"
@@ -27,6 +28,7 @@ type Version[C Ctx] struct {
 	SetContext func(C, context.Context)
 
 	// RawHeaders and DecodedPath read the settings DisableHeaderNormalizing and UnescapePath.
+	// RawHeaders is asked at every lookup, so it should avoid App.Config, which copies a large struct.
 	RawHeaders, DecodedPath func(C) bool
 
 	// OwnErrorHandler returns the app's error handler, or nil if that is Fiber's default.
@@ -37,38 +39,54 @@ type Version[C Ctx] struct {
 	// the handler's goroutine still owns the request, its locals and its response.
 	TimeoutStatus func(C) int
 
-	exchanges sync.Pool
+	sources sync.Pool
 }
 
 // Middleware returns a handler that serves guard.
 func (v *Version[C]) Middleware(guard *gate.Guard) func(C) error {
 	return func(c C) error {
-		// Stacked middlewares share one exchange, so that an outer one never restores what an inner one removed.
-		// The key is c, since an app that is called from another's handler has the same locals.
-		fast := v.RequestCtx(c)
-		if x, ok := fast.UserValue(c).(*exchange[C]); ok {
-			return guard.Serve(x)
-		}
-		x, ok := v.exchanges.Get().(*exchange[C])
+		s, ok := v.sources.Get().(*source[C])
 		if !ok {
-			x = new(exchange[C])
+			s = &source[C]{version: v}
 		}
-		x.source = source[C]{version: v, c: c, fast: fast}
-		fast.SetUserValue(c, x)
-		err := guard.Serve(x)
-		if v.TimeoutStatus(c) == 0 && len(x.endings) == 0 { // otherwise x is still in use
-			fast.SetUserValue(c, nil)
-			clear(x.headers)
-			x.source, x.headers = source[C]{}, x.headers[:0]
-			v.exchanges.Put(x)
-		}
-		return err
+		fast := v.RequestCtx(c)
+		s.c, s.fast = c, fast
+		verdict := guard.Decide(s)
+		s.release()
+		return v.carryOut(&verdict, c, fast)
 	}
 }
 
 // Usage returns a handler that serves guard's usage report.
 func (v *Version[C]) Usage(guard *gate.Guard) func(C) error {
 	return func(c C) error {
-		return guard.ServeUsage(&exchange[C]{source: source[C]{version: v, c: c, fast: v.RequestCtx(c)}})
+		fast := v.RequestCtx(c)
+		verdict := guard.Usage(&source[C]{version: v, c: c, fast: fast})
+		return v.carryOut(&verdict, c, fast)
 	}
+}
+
+func (v *Version[C]) carryOut(verdict *gate.Verdict, c C, fast *fasthttp.RequestCtx) error {
+	if verdict.Context != nil {
+		v.SetContext(c, verdict.Context)
+	}
+	setHeaders(fast, verdict)
+	switch {
+	case verdict.Response != nil:
+		respond(fast, verdict.Response)
+		return nil
+	case verdict.Done != nil:
+		return v.follow(verdict, c, fast)
+	default:
+		return v.next(verdict, c, fast)
+	}
+}
+
+// next runs the rest of the chain.
+func (v *Version[C]) next(verdict *gate.Verdict, c C, fast *fasthttp.RequestCtx) error {
+	err := c.Next()
+	if v.TimeoutStatus(c) == 0 && lostHeaders(fast, verdict) {
+		setHeaders(fast, verdict)
+	}
+	return err
 }

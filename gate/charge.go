@@ -1,0 +1,87 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/keyfunc"
+)
+
+// chargePlain is charge for a plain guard, which is the commonest kind.
+func (g *Guard) chargePlain(ctx context.Context, req keyfunc.Request, source keyfunc.Source, result *Result) (err error) {
+	rule := &g.rules[0]
+	var checks [1]core.Check
+	check := &checks[0]
+	check.Name, check.Key, check.Limit, check.OnFailure = rule.Name, rule.keyFor(req, source), rule.Limit, rule.OnFailure
+	check.MaxWait, check.MaxQueue = rule.MaxWait, rule.MaxQueue
+	if rule.Cost != nil {
+		check.Cost = rule.Cost(req)
+	}
+	result.key = check.Key
+	result.decision, err = g.gate.config.Limiter.Allow(ctx, checks[:]...)
+	return err
+}
+
+// charge asks the limiter about the rules that apply to the request, and records them and their decisions in result.
+func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.Source, result *Result) (err error) {
+	var checks []core.Check // on the stack, for up to four rules
+	if len(g.rules) == 1 {
+		checks = make([]core.Check, 0, 1)
+	} else {
+		checks = make([]core.Check, 0, 4)
+	}
+	details := result.details
+	reserve := false
+	for i := range g.rules {
+		rule := &g.rules[i]
+		if rule.Skip != nil && rule.Skip(req) {
+			continue
+		}
+		checks = slices.Grow(checks, 1)[:len(checks)+1]
+		check := &checks[len(checks)-1]
+		if err := rule.fill(check, req, source); err != nil {
+			if errors.Is(err, errDenied) {
+				result.deny(rule)
+				return nil
+			}
+			return err
+		}
+		if rule.Cost != nil {
+			check.Cost = rule.Cost(req)
+		} else if rule.Estimate != nil {
+			check.Cost = rule.Estimate(req)
+		}
+		check.MaxWait, check.MaxQueue = rule.MaxWait, rule.MaxQueue
+		if rule.Provider != nil && isInFlight(&check.Limit) {
+			// A file can change to InFlight after validate has run, so drop what slots do not take.
+			check.MaxWait = 0
+			if rule.Estimate != nil {
+				check.Cost = 1
+			}
+		}
+		limit := &rule.Limit
+		if rule.LimitFor != nil || rule.Provider != nil {
+			limit = new(check.Limit)
+		}
+		details.uses = append(details.uses, use{rule: rule, key: check.Key, limit: limit})
+		reserve = reserve || rule.settles(&check.Limit)
+	}
+	if len(checks) == 0 {
+		return nil
+	}
+	result.collectDecisions(checks)
+	if !reserve {
+		result.decision, err = g.gate.config.Limiter.Allow(ctx, checks...)
+		return err
+	}
+	reservation, err := g.gate.config.Limiter.Reserve(ctx, checks...)
+	if err != nil {
+		return err
+	}
+	if result.decision = reservation.Decision; result.decision.Allowed {
+		details.tab = newTab(g, reservation, details.uses, checks)
+	}
+	return nil
+}
