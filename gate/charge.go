@@ -9,21 +9,6 @@ import (
 	"github.com/headgate/headgate/keyfunc"
 )
 
-// chargePlain is charge for a plain guard, which is the commonest kind.
-func (g *Guard) chargePlain(ctx context.Context, req keyfunc.Request, source keyfunc.Source, result *Result) (err error) {
-	rule := &g.rules[0]
-	var checks [1]core.Check
-	check := &checks[0]
-	check.Name, check.Key, check.Limit, check.OnFailure = rule.Name, rule.keyFor(req, source), rule.Limit, rule.OnFailure
-	check.MaxWait, check.MaxQueue = rule.MaxWait, rule.MaxQueue
-	if rule.Cost != nil {
-		check.Cost = rule.Cost(req)
-	}
-	result.key = check.Key
-	result.decision, err = g.gate.config.Limiter.Allow(ctx, checks[:]...)
-	return err
-}
-
 // charge asks the limiter about the rules that apply to the request, and records them and their decisions in result.
 func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.Source, result *Result) (err error) {
 	var checks []core.Check // on the stack, for up to four rules
@@ -32,7 +17,6 @@ func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.
 	} else {
 		checks = make([]core.Check, 0, 4)
 	}
-	details := result.details
 	reserve := false
 	for i := range g.rules {
 		rule := &g.rules[i]
@@ -65,8 +49,8 @@ func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.
 		if rule.LimitFor != nil || rule.Provider != nil {
 			limit = new(check.Limit)
 		}
-		details.uses = append(details.uses, use{rule: rule, key: check.Key, limit: limit})
-		reserve = reserve || rule.settles(&check.Limit)
+		result.uses = append(result.uses, use{rule: rule, key: check.Key, limit: limit})
+		reserve = reserve || rule.Estimate != nil || rule.CountIf != nil || isInFlight(&check.Limit)
 	}
 	if len(checks) == 0 {
 		return nil
@@ -81,7 +65,7 @@ func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.
 		return err
 	}
 	if result.decision = reservation.Decision; result.decision.Allowed {
-		details.tab = newTab(g, reservation, details.uses, checks)
+		result.tab = newTab(g, reservation, result.uses, checks)
 	}
 	return nil
 }

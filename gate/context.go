@@ -62,28 +62,13 @@ type resultContext struct {
 }
 
 func newResultContext(parent context.Context, guard *Guard) *resultContext {
-	var c *resultContext
-	if guard.plain {
-		c = new(resultContext)
-	} else {
-		c = newDetailedContext(len(guard.rules))
+	c := &resultContext{Context: parent}
+	c.result.guard, c.result.outer = guard, resultIn(parent)
+	c.result.uses = c.result.firstUse[:0]
+	if n := len(guard.rules); n > 1 {
+		c.result.uses = make([]use, 0, n)
 	}
-	c.Context, c.result.guard, c.result.outer = parent, guard, resultIn(parent)
 	return c
-}
-
-// newDetailedContext allocates a context together with its result's details.
-func newDetailedContext(rules int) *resultContext {
-	both := new(struct {
-		carrier resultContext
-		details details
-	})
-	both.details.uses = both.details.firstUse[:0]
-	if rules > 1 {
-		both.details.uses = make([]use, 0, rules)
-	}
-	both.carrier.result.details = &both.details
-	return &both.carrier
 }
 
 func (c *resultContext) Value(key any) any {

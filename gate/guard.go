@@ -17,9 +17,6 @@ type Guard struct {
 	rules  []Rule
 	labels map[string]label
 	errors errorLog
-
-	// plain is set if there is one rule and it is plain. Its results then need no details.
-	plain bool
 }
 
 // Guard prepares rules that are charged together, all or nothing. It panics on a bad rule, and names it.
@@ -41,7 +38,6 @@ func (g *Gate) Guard(rules ...Rule) *Guard {
 		}
 		guard.labels[rule.Name] = newLabel(rule.Name)
 	}
-	guard.plain = len(rules) == 1 && rules[0].isPlain()
 	return guard
 }
 
@@ -56,18 +52,12 @@ func (g *Guard) Decide(source keyfunc.Source) (v Verdict) {
 	ctx := source.Context()
 	carrier := newResultContext(ctx, g)
 	result := &carrier.result
-	var err error
-	if g.plain {
-		err = g.chargePlain(ctx, req, source, result)
-	} else {
-		err = g.charge(ctx, req, source, result)
-	}
-	if err != nil {
+	if err := g.charge(ctx, req, source, result); err != nil {
 		v = g.fail(ctx, err)
 		v.hideQuota(result.outer)
 		return v
 	}
-	if !g.plain && len(result.details.uses) == 0 {
+	if len(result.uses) == 0 {
 		return v
 	}
 
@@ -78,8 +68,8 @@ func (g *Guard) Decide(source keyfunc.Source) (v Verdict) {
 	v.showQuota()
 	if !result.decision.Allowed {
 		g.refuse(source, &v)
-	} else if tab := result.tab(); tab != nil {
-		v.Done, v.WantsStatus = tab.close, tab.wantsStatus()
+	} else if result.tab != nil {
+		v.Done, v.WantsStatus = result.tab.close, result.tab.wantsStatus()
 	}
 	return v
 }
@@ -88,7 +78,7 @@ func (g *Guard) Decide(source keyfunc.Source) (v Verdict) {
 func (g *Guard) notify(source keyfunc.Source, carrier *resultContext) {
 	returned := false
 	defer func() {
-		if tab := carrier.result.tab(); tab != nil && !returned {
+		if tab := carrier.result.tab; tab != nil && !returned {
 			tab.close(http.StatusInternalServerError)
 		}
 	}()

@@ -93,9 +93,9 @@ func (r *Result) formatXRateLimit() (limit, remaining, resetText string) {
 func (r *Result) formatIETF() (policy, state string) {
 	d := &r.decision
 	name := r.guard.labels[d.Name].header
-	u, _ := r.use(d.Name)
-	quota, window := u.limit.Rate()
-	if start, end := u.limit.PeriodAt(storeNow(d)); !start.IsZero() {
+	limit := r.use(d.Name).limit
+	quota, window := limit.Rate()
+	if start, end := limit.PeriodAt(storeNow(d)); !start.IsZero() {
 		window = end.Sub(start)
 	}
 	wait := seconds(d.ResetAfter)

@@ -57,5 +57,5 @@ func (r *Rule) adopt(check core.Check) core.Check {
 // deny makes a rule's denial the only decision.
 func (r *Result) deny(rule *Rule) {
 	r.decision = core.Decision{Name: rule.Name, Reason: core.Denied}
-	r.details.uses = append(r.details.uses[:0], use{rule: rule, limit: new(core.Unlimited()), decision: &r.decision})
+	r.uses = append(r.uses[:0], use{rule: rule, limit: new(core.Unlimited()), decision: &r.decision})
 }

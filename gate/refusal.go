@@ -96,8 +96,8 @@ func (g *Guard) problem(status int, result *Result) []byte {
 	body = strconv.AppendInt(append(body, `,"status":`...), int64(status), 10)
 	body = append(body, `,"violated-policies":[`...)
 	separator := ""
-	for i := range g.rules {
-		if use, ok := result.use(g.rules[i].Name); ok && !use.decision.Allowed {
+	for _, use := range result.uses {
+		if !use.decision.Allowed {
 			body = append(append(body, separator...), g.labels[use.rule.Name].json...)
 			separator = ","
 		}

@@ -13,23 +13,16 @@ import (
 type Result struct {
 	guard    *Guard
 	outer    *Result // of the middleware before this one
+	uses     []use
 	decision core.Decision
+	tab      *tab        // nil if nothing is left to do after the handler
 	hidden   atomic.Bool // an inner middleware has removed this result's headers
 
-	// Every request allocates a Result, and its size is much of a middleware's cost. So that of a plain guard
-	// holds only the caller's key, and any other has details.
-	key     string
-	details *details
+	// Most middlewares have one rule, which then needs no allocations of its own.
+	firstUse [1]use
 }
 
-// details is what a result holds if its guard's rules do not tell the rest.
-type details struct {
-	uses     []use
-	tab      *tab   // nil if nothing is left to do after the handler
-	firstUse [1]use // backs uses if there is one rule
-}
-
-// A use is a rule that applied to the request.
+// A use is a rule that applied to the request. Every request allocates one, so it is kept small.
 type use struct {
 	rule     *Rule
 	key      string
@@ -54,7 +47,7 @@ func (r *Result) Decision() (core.Decision, bool) {
 // Rule returns the named rule's own decision. It reports false if the request skipped the rule or never met it.
 func (r *Result) Rule(name string) (core.Decision, bool) {
 	for ; r != nil; r = r.outer {
-		if u, ok := r.use(name); ok {
+		if u := r.use(name); u != nil {
 			return *u.decision, true
 		}
 	}
@@ -67,8 +60,8 @@ func (r *Result) Rule(name string) (core.Decision, bool) {
 // [core.Reservation.Settle]. If there was nothing to settle then, one later call still counts.
 func (r *Result) SetCost(name string, cost int64) error {
 	for ; r != nil; r = r.outer {
-		if _, ok := r.use(name); ok {
-			return r.tab().setCost(name, cost)
+		if r.use(name) != nil {
+			return r.tab.setCost(name, cost)
 		}
 	}
 	return errNoRule(name)
@@ -77,7 +70,7 @@ func (r *Result) SetCost(name string, cost int64) error {
 // Reset makes this caller's allowance under the named rule whole, and lifts any lockout, as after a good login.
 func (r *Result) Reset(ctx context.Context, name string) error {
 	for ; r != nil; r = r.outer {
-		if u, ok := r.use(name); ok {
+		if u := r.use(name); u != nil {
 			return r.guard.gate.config.Limiter.Reset(ctx, core.Check{Name: name, Key: u.key, Limit: *u.limit})
 		}
 	}
@@ -88,35 +81,24 @@ func errNoRule(name string) error {
 	return fmt.Errorf("headgate: no rule named %q applied to this request", name)
 }
 
-func (r *Result) use(name string) (use, bool) {
-	if r.details == nil {
-		rule := &r.guard.rules[0]
-		return use{rule: rule, key: r.key, limit: &rule.Limit, decision: &r.decision}, rule.Name == name
-	}
-	for _, u := range r.details.uses {
-		if u.rule.Name == name {
-			return u, true
+func (r *Result) use(name string) *use {
+	for i := range r.uses {
+		if r.uses[i].rule.Name == name {
+			return &r.uses[i]
 		}
 	}
-	return use{}, false
-}
-
-func (r *Result) tab() *tab {
-	if r.details == nil {
-		return nil
-	}
-	return r.details.tab
+	return nil
 }
 
 // collectDecisions gives each use, and its check, a place for its own decision.
 func (r *Result) collectDecisions(checks []core.Check) {
 	if len(checks) == 1 {
-		r.details.uses[0].decision = &r.decision // a lone check's decision is the call's
+		r.uses[0].decision = &r.decision // a lone check's decision is the call's
 		return
 	}
 	decisions := make([]core.Decision, len(checks))
 	for i := range checks {
-		checks[i].Result, r.details.uses[i].decision = &decisions[i], &decisions[i]
+		checks[i].Result, r.uses[i].decision = &decisions[i], &decisions[i]
 	}
 }
 

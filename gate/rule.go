@@ -114,17 +114,6 @@ func (r *Rule) validate() error {
 	}
 }
 
-// isPlain reports whether every request meets the rule under the same limit, and has nothing to settle afterwards.
-func (r *Rule) isPlain() bool {
-	varies := r.Skip != nil || r.LimitFor != nil || r.Provider != nil
-	return !varies && !r.settles(&r.Limit)
-}
-
-// settles reports whether a request that passes under limit has something to settle when its response ends.
-func (r *Rule) settles(limit *core.Limit) bool {
-	return r.Estimate != nil || r.CountIf != nil || isInFlight(limit)
-}
-
 func isInFlight(limit *core.Limit) bool {
 	_, per := limit.Rate()
 	return per == 0 && *limit != core.Unlimited() && limit.Validate() == nil

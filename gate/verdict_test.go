@@ -58,28 +58,6 @@ func TestAVerdictsHeadersLastUntilAnInnerOneReplacesThem(t *testing.T) {
 	assert.Empty(t, maps.Collect(outer.Headers()))
 }
 
-// A lone rule with a fixed limit takes a path of its own, and a Skip that never skips takes it off that path.
-func TestAPlainRuleIsDecidedLikeAnyOther(t *testing.T) {
-	for name, skip := range map[string]func(keyfunc.Request) bool{"plain": nil, "general": func(keyfunc.Request) bool { return false }} {
-		t.Run(name, func(t *testing.T) {
-			g, rule := newGate(t, gate.Config{Headers: gate.IETFDraft10}), perMinute("rule", 5)
-			rule.Skip, rule.Cost = skip, func(keyfunc.Request) int64 { return 3 }
-			v := decide(t.Context(), g, rule)
-			assert.Equal(t, `"rule";q=5;w=60`, maps.Collect(v.Headers())["Ratelimit-Policy"])
-			result := gate.From(v.Context)
-			d, _ := result.Rule("rule")
-			assert.EqualValues(t, 2, d.Remaining)
-			_, found := result.Rule("other")
-			assert.False(t, found)
-			assert.ErrorContains(t, result.SetCost("rule", 1), "give it an Estimate")
-
-			assert.Contains(t, string(decide(t.Context(), g, rule).Response.Body), `"violated-policies":["rule"]`)
-			require.NoError(t, result.Reset(t.Context(), "rule"))
-			assert.Nil(t, decide(t.Context(), g, rule).Response)
-		})
-	}
-}
-
 func TestBothHooksSeeTheResult(t *testing.T) {
 	var seen []*gate.Result
 	g := newGate(t, gate.Config{
