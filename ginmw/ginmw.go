@@ -8,7 +8,6 @@ import (
 
 	"github.com/headgate/headgate/adapter/httpkit"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/keyfunc"
 )
 
 // New returns middleware that charges the rules together, all or nothing, for an engine, a group or a route.
@@ -18,7 +17,7 @@ import (
 func New(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
 	guard := newGuard(g, rules)
 	return func(c *gin.Context) {
-		v := guard.Decide(newSource(c))
+		v := guard.Decide(source{c})
 		carryOut(&v, c)
 	}
 }
@@ -27,7 +26,7 @@ func New(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
 func Usage(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
 	guard := newGuard(g, rules)
 	return func(c *gin.Context) {
-		v := guard.Usage(newSource(c))
+		v := guard.Usage(source{c})
 		carryOut(&v, c)
 	}
 }
@@ -86,21 +85,3 @@ func (w statusWriter) WriteHeader(status int) {
 }
 
 func (w statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-type source struct {
-	keyfunc.HTTPSource
-	c *gin.Context
-}
-
-func newSource(c *gin.Context) *source { return &source{keyfunc.HTTPSource{Request: c.Request}, c} }
-
-func (s *source) Param(name string) string { return s.c.Param(name) }
-
-func (s *source) Native() any { return s.c }
-
-func (s *source) Value(key any) any {
-	if value, ok := s.c.Get(key); ok {
-		return value
-	}
-	return s.HTTPSource.Value(key)
-}

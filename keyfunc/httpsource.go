@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// HTTPSource is the [Source] of an *http.Request. The adapter of a framework that is built on net/http embeds it,
-// and overrides Param, Value and Native.
+// HTTPSource is the [Source] of an *http.Request. The adapter of a framework that is built on net/http can embed
+// it, and override Param, Value and Native.
 type HTTPSource struct {
 	Request *http.Request
 }
