@@ -33,15 +33,13 @@ func newGuard(g *gate.Gate, rules []gate.Rule) *gate.Guard {
 // contextKey is the local through which gate.From gets from a fiber.Ctx, whose values are its locals, to the result.
 type contextKey struct{}
 
-func setContext(c fiber.Ctx, ctx context.Context) {
-	c.SetContext(ctx)
-	c.RequestCtx().SetUserValue(contextKey{}, ctx)
-}
-
 var v3 = fiberkit.Version[fiber.Ctx]{
-	RequestCtx:    fiber.Ctx.RequestCtx,
-	Context:       fiber.Ctx.Context,
-	SetContext:    setContext,
+	RequestCtx: fiber.Ctx.RequestCtx,
+	Context:    fiber.Ctx.Context,
+	SetContext: func(c fiber.Ctx, ctx context.Context) {
+		c.SetContext(ctx)
+		c.RequestCtx().SetUserValue(contextKey{}, ctx)
+	},
 	TimeoutStatus: timeoutStatus,
 	RawHeaders:    func(c fiber.Ctx) bool { return c.App().Server().DisableHeaderNamesNormalizing },
 	DecodedPath:   func(c fiber.Ctx) bool { return c.App().Config().UnescapePath },
