@@ -77,8 +77,8 @@ func TestFloodIsRefusedFromMemory(t *testing.T) {
 				require.False(t, f.allow(check).Allowed)
 			}
 		})
-		// Twenty, and a new start for each time that a busy machine lets the flood pause.
-		assert.GreaterOrEqual(t, sent, int64(19))
+		// One in 60 ms, and a new start for each time that a busy machine lets the flood pause.
+		assert.GreaterOrEqual(t, sent, int64(16))
 		assert.Less(t, sent, int64(100))
 		assert.Equal(t, f.hammer(check), f.peek(check), "the same figures as Redis's")
 	})

@@ -12,8 +12,8 @@ const (
 	// or a refund in another process is seen.
 	refusalLife = 100 * time.Millisecond
 	// askEvery is how often one call of a flood goes to Redis. The others are refused meanwhile, so they
-	// do not all go at once when a refusal gets too old.
-	askEvery = refusalLife / 2
+	// do not all go at once when a refusal gets too old. The rest of its life is room for the round trip.
+	askEvery = 60 * time.Millisecond
 )
 
 // flooding is refusals at over 100 a second, about ten in a row. No caller that waits between tries gets there.

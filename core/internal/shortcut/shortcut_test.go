@@ -97,12 +97,12 @@ func (s *scene) spend(op algo.Op) {
 	}
 }
 
-func TestFloodOverASlowLinkAsksTwentyTimesASecond(t *testing.T) {
+func TestFloodOverASlowLinkAsksEvery60ms(t *testing.T) {
 	inScene(t, func(t *testing.T, s *scene) {
 		call := func() { s.hammer(window(1, time.Hour)) }
 		s.flood(100*time.Millisecond, call)
 		s.trips.Store(0)
-		s.flood(time.Second, call)
+		s.flood(1200*time.Millisecond, call)
 		assert.EqualValues(t, 20, s.trips.Load())
 	})
 }
