@@ -29,7 +29,18 @@ type Limit struct {
 	problem   string
 }
 
-func init() { algo.SpecOf = func(limit fmt.Stringer) algo.Spec { return limit.(Limit).spec } }
+// Kind is a limit's algorithm. It is zero for an invalid limit and for [Unlimited].
+type Kind uint8
+
+// The kinds, each named for the function that makes it.
+const (
+	KindTokenBucket   = Kind(algo.Bucket)
+	KindFixedWindow   = Kind(algo.Fixed)
+	KindSlidingWindow = Kind(algo.Sliding)
+	KindSlidingLog    = Kind(algo.Log)
+	KindQuota         = Kind(algo.Quota)
+	KindInFlight      = Kind(algo.InFlight)
+)
 
 // TokenBucket allows n per period, refilled smoothly, and up to n at once
 // unless [Limit.WithBurst] says otherwise.
@@ -143,6 +154,15 @@ func (l Limit) Prefetch() Limit {
 	l.spec.Prefetch = l.spec.Kind != 0
 	return l
 }
+
+// Kind returns the limit's algorithm.
+func (l Limit) Kind() Kind { return Kind(l.spec.Kind) }
+
+// IsShadow reports whether the limit was made by [Limit.Shadow].
+func (l Limit) IsShadow() bool { return l.spec.Shadow }
+
+// Capacity returns the most that the limit admits at once: its count, a bucket's burst, or a quota's count and overage.
+func (l Limit) Capacity() int64 { return l.spec.Cap }
 
 // Rate returns the limit's count and period: for a [Quota] the longest period, and
 // for [InFlight] none. Both are zero if the limit is [Unlimited] or invalid.

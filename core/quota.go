@@ -73,6 +73,9 @@ func (l Limit) AnchoredAt(t time.Time) Limit {
 	return l
 }
 
+// IsAnchored reports whether the limit is a [Quota] with an anchor.
+func (l Limit) IsAnchored() bool { return l.spec.Calendar.Anchored }
+
 // PeriodAt returns the start and end of the [Quota]'s period that holds t, in
 // the quota's zone. For any other limit, both are zero.
 func (l Limit) PeriodAt(t time.Time) (start, end time.Time) {

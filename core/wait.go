@@ -2,14 +2,25 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// Wait blocks until the checks are admitted, and otherwise returns an error: at
-// once if they can never fit, if ctx's deadline is too near, or if they fail closed.
+// Why [Limiter.Wait] gave up. Each comes wrapped, with the check's name.
+var (
+	// ErrWaitTooLong means that ctx's deadline would come first. It is a context.DeadlineExceeded too.
+	ErrWaitTooLong = errors.New("the deadline would come first")
+	// ErrTooCostly means that the cost is above the limit, so waiting cannot help.
+	ErrTooCostly = errors.New("it costs more than its limit ever allows")
+	// ErrUnavailable means that the store failed and the policy is to fail closed. The store's error is wrapped too.
+	ErrUnavailable = errors.New("it cannot be decided")
+)
+
+// Wait blocks until the checks are admitted. Otherwise it returns ctx's error, [ErrClosed], or
+// at once one of [ErrWaitTooLong], [ErrTooCostly] and [ErrUnavailable].
 //
 // It does not poll. This process's waiters on one counter form a line, and only the first asks again, when
 // its RetryAfter is over. No later call in this process takes what they are waiting for.
@@ -17,15 +28,21 @@ func (l *Limiter) Wait(ctx context.Context, checks ...Check) (d Decision, err er
 	if err = l.call(ctx, verb{mode: algo.Take, wait: true}, checks, &d); err != nil {
 		return d, err
 	}
+	return d, d.Err()
+}
+
+// Err returns a refusal of the limiter's as the error that [Limiter.Wait] gives for it, and otherwise nil.
+func (d *Decision) Err() error {
 	switch d.Reason {
 	case OverLimit:
-		err = fmt.Errorf("headgate: check %q would wait at least %v: %w", d.Name, d.RetryAfter, context.DeadlineExceeded)
+		return fmt.Errorf("headgate: check %q would wait at least %v, so %w: %w", d.Name, d.RetryAfter, ErrWaitTooLong, context.DeadlineExceeded)
 	case TooCostly:
-		err = fmt.Errorf("headgate: check %q costs more than its limit ever allows", d.Name)
+		return fmt.Errorf("headgate: check %q: %w", d.Name, ErrTooCostly)
 	case Unavailable:
-		err = fmt.Errorf("headgate: check %q cannot be decided: %w", d.Name, d.StoreErr)
+		return fmt.Errorf("headgate: check %q: %w: %w", d.Name, ErrUnavailable, d.StoreErr)
+	default:
+		return nil
 	}
-	return d, err
 }
 
 // wait decides again and again, until the call is admitted or not worth waiting for.

@@ -38,7 +38,8 @@ func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.
 			check.Cost = rule.Estimate(req)
 		}
 		check.MaxWait, check.MaxQueue = rule.MaxWait, rule.MaxQueue
-		if rule.Provider != nil && isInFlight(&check.Limit) {
+		inFlight := check.Limit.Kind() == core.KindInFlight
+		if rule.Provider != nil && inFlight {
 			// A file can change to InFlight after validate has run, so drop what slots do not take.
 			check.MaxWait = 0
 			if rule.Estimate != nil {
@@ -50,7 +51,7 @@ func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.
 			limit = new(check.Limit)
 		}
 		result.uses = append(result.uses, use{rule: rule, key: check.Key, limit: limit})
-		reserve = reserve || rule.Estimate != nil || rule.CountIf != nil || isInFlight(&check.Limit)
+		reserve = reserve || rule.Estimate != nil || rule.CountIf != nil || inFlight
 	}
 	if len(checks) == 0 {
 		return nil

@@ -46,6 +46,9 @@ type Rule struct {
 	MaxWait  time.Duration
 	MaxQueue int
 
+	// Private keeps this rule's figures out of the response headers, as a login should. Its refusal still has Retry-After.
+	Private bool
+
 	// OnFailure decides while the store is down. Default: the limiter's policy.
 	OnFailure core.FailurePolicy
 
@@ -103,7 +106,7 @@ func (r *Rule) validate() error {
 		return errors.New("it has both Cost and Estimate: keep one")
 	case r.MaxWait < 0 || r.MaxQueue < 0:
 		return errors.New("its MaxWait and MaxQueue must not be negative")
-	case hasLimit && isInFlight(&r.Limit) && (r.MaxWait > 0 || r.CountIf != nil || r.Estimate != nil):
+	case r.Limit.Kind() == core.KindInFlight && (r.MaxWait > 0 || r.CountIf != nil || r.Estimate != nil):
 		return errors.New("an InFlight limit takes no MaxWait, CountIf or Estimate")
 	case hasLimit:
 		return r.Limit.Validate()
@@ -112,11 +115,6 @@ func (r *Rule) validate() error {
 	default:
 		return nil
 	}
-}
-
-func isInFlight(limit *core.Limit) bool {
-	_, per := limit.Rate()
-	return per == 0 && *limit != core.Unlimited() && limit.Validate() == nil
 }
 
 // fill sets a zero check to the request's counter and limit under this rule.

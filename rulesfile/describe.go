@@ -56,7 +56,7 @@ func limitWords(limit core.Limit) string {
 		return "any number of requests"
 	}
 	// A plan that bills for every request has a count of 0, and still allows its overage.
-	if n, _ := limit.Rate(); n == 0 && !strings.Contains(limit.String(), " overage ") {
+	if limit.Capacity() == 0 {
 		return "nothing (" + limit.String() + ")"
 	}
 	return limit.String()

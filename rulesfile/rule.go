@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
-	"time"
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/gate"
@@ -33,8 +32,7 @@ type allowance struct {
 }
 
 func newAllowance(limit core.Limit) allowance {
-	_, end := limit.PeriodAt(time.Now())
-	return allowance{limit, !end.IsZero() && !strings.Contains(limit.String(), " anchored ")}
+	return allowance{limit, limit.Kind() == core.KindQuota && !limit.IsAnchored()}
 }
 
 // Name returns the rule's name.

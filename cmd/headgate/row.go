@@ -67,7 +67,7 @@ func (l *limits) rows(counters []inspect.Counter, n *notes) []row {
 			}
 			continue
 		}
-		r.Limit, r.Capacity, r.Shadow = c.Limit.String(), &c.Capacity, c.Limit == c.Limit.Shadow()
+		r.Limit, r.Capacity, r.Shadow = c.Limit.String(), &c.Capacity, c.Limit.IsShadow()
 		if plan, _ := c.Limit.Rate(); c.Algorithm == "quota" {
 			r.Overage = max(c.Used-plan, 0)
 		}

@@ -12,10 +12,9 @@ func unknownLimit(c *stored) algo.Spec {
 
 // specOf returns the spec to Peek under. Its Kind is 0 if the limit counts nothing.
 func specOf(limit core.Limit) algo.Spec {
-	spec := algo.SpecOf(limit)
-	// The limit's own calendar would be wrong for every customer whom the service anchors at a billing date.
-	spec.Calendar = algo.Calendar{}
-	return spec
+	n, per := limit.Rate()
+	// It has no calendar: the limit's own would be wrong for every customer whom the service anchors at a billing date.
+	return algo.Spec{Kind: algo.Kind(limit.Kind()), N: n, Cap: limit.Capacity(), Period: per.Microseconds()}
 }
 
 // pick returns the one candidate that c can be the counter of, if there is exactly one.
@@ -26,7 +25,7 @@ func pick(c *stored, candidates []core.Limit) (picked core.Limit, spec algo.Spec
 		case own.Kind != c.Kind || own.Period != c.Period:
 		case picked == core.Limit{}:
 			picked, spec = limit, own
-		case limit != picked && limit.String() != picked.String(): // one zone may be loaded twice
+		case limit != picked:
 			return core.Limit{}, unknownLimit(c)
 		}
 	}

@@ -6,7 +6,6 @@ package algo
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 )
 
@@ -80,9 +79,6 @@ type Spec struct {
 	Lockout  int64
 	Calendar Calendar
 }
-
-// SpecOf returns the Spec inside a core.Limit. Package core sets it, for core/inspect.
-var SpecOf func(limit fmt.Stringer) Spec
 
 // State is a counter. The zero State is an unused one.
 //
