@@ -2,7 +2,6 @@ package rulesfile
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/headgate/headgate/core"
 )
