@@ -54,6 +54,7 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 	l := &Limiter{
 		done:      make(chan struct{}),
 		lines:     lines{waiting: map[algo.CounterID]*line{}},
+		claims:    claims{counters: map[memstore.ID]*tally{}},
 		local:     memstore.New(cfg.MaxKeys),
 		clock:     clock,
 		timeout:   cfg.Timeout,

@@ -106,7 +106,10 @@ func TestDecisionDescribesTheTightestCheck(t *testing.T) {
 			{Name: "hour", Limit: core.FixedWindow(5, time.Hour), Cost: 2},
 			{Name: "trial", Limit: core.FixedWindow(1, 48*time.Hour).Shadow()},
 		}
-		assert.Equal(t, "second", l.allow(checks...).Name, "least left")
+		assert.Equal(t, "second", l.allow(checks[:3]...).Name, "least left")
+		assert.Equal(t, "hour", l.peek(costing(checks[3], 6), checks[2]).Name, "a refusal")
+		assert.Equal(t, "roomy", l.peek(costing(checks[1], 5), checks[3]).Name, "fewest such calls left")
+		l.allow(checks[3:]...)
 		l.allow(checks...)
 		d := l.allow(checks...)
 		assert.Equal(t, "hour", d.Name, "longest wait")

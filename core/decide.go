@@ -78,6 +78,10 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 			ahead[i].holdBack(&ops[i])
 		}
 	}
+	var claimed []*claim
+	if v.reservation != nil {
+		claimed = l.claimTentative(checks, ops)
+	}
 	var misses []miss
 	var few [4]*shortcut.Slice
 	from := slices.Grow(few[:0], len(ops))[:len(ops)]
@@ -87,6 +91,7 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 		l.local.Do(v.mode, ops)
 	default:
 		if misses, err = l.decideShared(ctx, v.mode, checks, ops, from); err != nil {
+			endClaims(claimed)
 			return err
 		}
 	}
@@ -114,6 +119,9 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 			if ahead != nil {
 				ahead[next].explain(op, own)
 			}
+			if claimed != nil && claimed[next] != nil {
+				claimed[next].shortenWait(op, own)
+			}
 			if admitted && op.Fits {
 				v.reservation.record(i, op, m, from[next])
 			}
@@ -129,6 +137,11 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 			d.merge(own)
 		}
 		own = &later
+	}
+	if admitted {
+		v.reservation.claims = claimed
+	} else {
+		endClaims(claimed)
 	}
 	return nil
 }

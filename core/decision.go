@@ -23,6 +23,11 @@ type Check struct {
 	MaxWait  time.Duration
 	MaxQueue int
 
+	// Tentative says that the cost may well be given back, and that the reservation is sure to be settled or
+	// released. While such charges in this process are all that is in its way, a tentative check is told to retry
+	// in a second, and MaxWait waits for them. Only Reserve heeds it.
+	Tentative bool
+
 	// Result, if set, receives this check's own decision. There, Allowed says
 	// whether this check had room, even if another one refused the call.
 	Result *Decision
@@ -60,7 +65,7 @@ func (r Reason) String() string {
 }
 
 // Decision is the answer to a call. Its figures are those of one check: the
-// refusing one with the longest wait, or else the one with the least left.
+// tightest, as [Decision.Tighter] has it.
 //
 // After 3 requests under FixedWindow(10, time.Minute), 20 s into the window,
 // Limit is 10, Remaining 7 and ResetAfter 40 s.
@@ -72,8 +77,11 @@ type Decision struct {
 	// ShadowRefused is set if a shadow limit would have refused.
 	ShadowRefused bool
 	// LockedOut is set while a lockout or a block lasts.
-	LockedOut bool
-	Name      string
+	LockedOut    bool
+	slots        bool // the figures are an InFlight limit's
+	awaitsSettle bool // RetryAfter is a guess at when tentative charges will be given back
+	cost         int64
+	Name         string
 
 	// Limit is the most that can pass at once, and Remaining how many would pass now.
 	// A quota's overage is in neither. Under [Unlimited] both are math.MaxInt64.
@@ -81,8 +89,10 @@ type Decision struct {
 	// Used is how much is taken. Overage, an overrun or a lowered limit can put it above Limit.
 	Used int64
 	// RetryAfter is the shortest wait that gets past OverLimit, if nobody else spends
-	// meanwhile. For [InFlight] it is a guess: one second.
+	// meanwhile. For [InFlight] and [Check.Tentative] charges it is a guess: one second.
 	RetryAfter time.Duration
+	// NextAfter is set on a call that was charged and left no room for another of its cost. It is the wait until there is.
+	NextAfter time.Duration
 	// ResetAt is when the allowance is whole again, on the store's clock. It is
 	// zero if there are no figures: under Unlimited, or after failing open or closed.
 	ResetAt time.Time
@@ -113,6 +123,11 @@ func (d *Decision) describe(op *algo.Op, storeErr error) {
 		d.Limit, d.Remaining = op.Cap-overage, max(op.Remaining()-overage, 0)
 		d.Used, d.LockedOut = op.Load(), op.Lock != 0
 		d.ResetAt, d.ResetAfter = time.UnixMicro(whole), duration(whole-op.Now)
+		d.slots, d.cost = op.Kind == algo.InFlight, op.Cost
+	}
+	// Remaining comes first only because it is known already.
+	if op.Charged && d.Remaining < op.Cost && !d.slots && op.Cost <= op.Cap && !op.HasRoom() {
+		d.NextAfter = duration(op.ReadyAt() - op.Now)
 	}
 	if op.Shadow {
 		d.ShadowRefused = reason > Unavailable
@@ -135,13 +150,15 @@ func (d *Decision) merge(other *Decision) {
 	if storeErr == nil {
 		storeErr = other.StoreErr
 	}
-	if other.outranks(d) {
+	if other.Tighter(d) {
 		*d = *other
 	}
 	d.StoreErr, d.ShadowRefused = storeErr, shadowRefused
 }
 
-func (d *Decision) outranks(other *Decision) bool {
+// Tighter reports whether d says more than other about when its caller will be refused. The tightest is the refusal with
+// the longest wait, or else the limit with the fewest such calls left. Slots come after other limits, and shadow limits last.
+func (d *Decision) Tighter(other *Decision) bool {
 	switch {
 	case d.Reason != other.Reason:
 		return d.Reason > other.Reason
@@ -151,9 +168,15 @@ func (d *Decision) outranks(other *Decision) bool {
 		return other.ResetAt.IsZero()
 	case d.Shadow != other.Shadow:
 		return other.Shadow
-	case d.Remaining != other.Remaining:
-		return d.Remaining < other.Remaining
+	case d.slots != other.slots:
+		return other.slots
+	case d.callsLeft() != other.callsLeft():
+		return d.callsLeft() < other.callsLeft()
+	case d.NextAfter != other.NextAfter:
+		return d.NextAfter > other.NextAfter
 	default:
 		return d.ResetAfter > other.ResetAfter
 	}
 }
+
+func (d *Decision) callsLeft() int64 { return d.Remaining / max(d.cost, 1) }

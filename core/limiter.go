@@ -37,6 +37,7 @@ type Limiter struct {
 	observed  bool           // there is a Decision hook
 	ledger    *ledger.Ledger // nil without Redis
 	lines     lines
+	claims    claims
 	refusals  shortcut.Refusals
 	slices    shortcut.Slices
 	clock     func() int64 // replaces the system's, in tests

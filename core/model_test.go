@@ -75,10 +75,13 @@ func (c counter) at(r rule, now int64) counter {
 		oldest = 0
 	}
 	c.hits = slices.DeleteFunc(slices.Clone(c.hits), func(h hit) bool { return h.at < oldest || h.cost == 0 })
+	c.latest = now
+	if r.algorithm == "SlidingWindow" && c.used(r) == 0 {
+		c.hits = nil
+	}
 	if len(c.hits) == 0 {
 		c.opened = now
 	}
-	c.latest = now
 	return c
 }
 

@@ -55,6 +55,8 @@ func (f prefetchFleet) burst() (admitted int64) {
 			admitted += trueCost
 		}
 	}
+	// Or the test's clock could run ahead of a refund, which would then look like a step back.
+	l.AwaitBackground()
 	return admitted
 }
 

@@ -221,7 +221,7 @@ func (s *story) decide(charge bool, subjects ...*subject) {
 			sub.model, b.charged[i] = sub.model.charged(sub.rule, now, cost, b.id), cost
 		}
 		b.resets = append(b.resets, sub.resets)
-		s.verify(sub, answers[0][i], cost, fits)
+		s.verify(sub, answers[0][i], cost, fits, b.charged[i] > 0)
 	}
 	if charge && allowed && !s.rewinds {
 		s.open = append(s.open, b)
@@ -233,7 +233,7 @@ func (sub *subject) fits(now, cost int64) bool {
 }
 
 // verify checks one check's figures from both sides.
-func (s *story) verify(sub *subject, d core.Decision, cost int64, fits bool) {
+func (s *story) verify(sub *subject, d core.Decision, cost int64, fits, charged bool) {
 	now, about := s.clock.micros.Load(), fmt.Sprintf("%v, cost %d: %+v", sub.check.Limit, cost, d)
 	require.Equal(s, fits, d.Allowed && !d.ShadowRefused, about)
 	require.Equal(s, sub.model.at(sub.rule, now).remaining(sub.rule), d.Remaining, about)
@@ -252,6 +252,11 @@ func (s *story) verify(sub *subject, d core.Decision, cost int64, fits bool) {
 		require.True(s, wait == 0 || !sub.fits(now+wait.Microseconds()-1, cost), about)
 	}
 	firstFit(d.ResetAfter, sub.burst)
+	if charged {
+		firstFit(d.NextAfter, cost)
+	} else {
+		require.Zero(s, d.NextAfter, about)
+	}
 	if cost <= sub.burst && !fits {
 		firstFit(d.RetryAfter, cost)
 	} else {

@@ -28,6 +28,7 @@ type Reservation struct {
 	limiter *Limiter
 	checks  int
 	charges []charge
+	claims  []*claim
 
 	mu       sync.Mutex
 	settled  bool
@@ -118,6 +119,7 @@ func (r *Reservation) Settle(ctx context.Context, costs ...int64) error {
 		return errSettled
 	}
 
+	defer endClaims(r.claims)
 	var corrections []charge
 	for _, c := range r.charges {
 		c.op.Cost = costs[c.check] - c.op.Cost
@@ -161,7 +163,7 @@ func (l *Limiter) settle(ctx context.Context, corrections []charge) error {
 	return err
 }
 
-// Release frees the reservation's slots. Calling it again does nothing.
+// Release frees the reservation's slots, and lets its tentative charges stand. Calling it again does nothing.
 func (r *Reservation) Release() {
 	if r == nil {
 		return
@@ -172,6 +174,7 @@ func (r *Reservation) Release() {
 		return
 	}
 	r.released = true
+	endClaims(r.claims)
 	slots := r.slots(-1)
 	if len(slots) == 0 {
 		return

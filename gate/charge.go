@@ -51,7 +51,8 @@ func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.
 			limit = new(check.Limit)
 		}
 		result.uses = append(result.uses, use{rule: rule, key: check.Key, limit: limit})
-		reserve = reserve || rule.Estimate != nil || rule.CountIf != nil || inFlight
+		check.Tentative = rule.Estimate != nil || rule.CountIf != nil
+		reserve = reserve || check.Tentative || inFlight
 	}
 	if len(checks) == 0 {
 		return nil

@@ -61,11 +61,13 @@ func (g *Guard) Decide(source keyfunc.Source) (v Verdict) {
 		return v
 	}
 
+	result.coverOuterWaits()
 	v.Context, v.result = carrier, result
-	if config.OnDecision != nil {
-		g.notify(source, carrier)
+	if result.tab == nil {
+		g.announce(source, &v)
+	} else {
+		g.announceOrSettle(source, &v)
 	}
-	v.showQuota()
 	if !result.decision.Allowed {
 		g.refuse(source, &v)
 	} else if result.tab != nil {
@@ -74,16 +76,29 @@ func (g *Guard) Decide(source keyfunc.Source) (v Verdict) {
 	return v
 }
 
-// notify calls OnDecision. If that panics, no adapter will get the verdict, so it settles the request itself.
-func (g *Guard) notify(source keyfunc.Source, carrier *resultContext) {
+// announce tells the hook and the response's headers of a decision.
+func (g *Guard) announce(source keyfunc.Source, v *Verdict) {
+	if hook := g.gate.config.OnDecision; hook != nil {
+		hook(g.decidedRequest(source, v), v.result.decision)
+	}
+	v.showQuota(source)
+}
+
+// announceOrSettle is announce for a request with something to settle. If a function of the user's panics,
+// no adapter will get the verdict, so it settles the request itself.
+func (g *Guard) announceOrSettle(source keyfunc.Source, v *Verdict) {
 	returned := false
 	defer func() {
-		if tab := carrier.result.tab; tab != nil && !returned {
-			tab.close(http.StatusInternalServerError)
+		if !returned {
+			v.result.tab.close(http.StatusInternalServerError)
 		}
 	}()
-	g.gate.config.OnDecision(g.gate.resolver.Request(decidedSource{source, carrier}), carrier.result.decision)
+	g.announce(source, v)
 	returned = true
+}
+
+func (g *Guard) decidedRequest(source keyfunc.Source, v *Verdict) keyfunc.Request {
+	return g.gate.resolver.Request(decidedSource{source, v.Context})
 }
 
 // A decidedSource shows a hook the context that the adapter has yet to put on the request, so that From works there.

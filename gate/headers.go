@@ -1,12 +1,14 @@
 package gate
 
 import (
-	"encoding/json"
-	"fmt"
+	"maps"
+	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/keyfunc"
 )
 
 // Dialect is a set of response headers that describe a limit. A refusal has Retry-After in all of them.
@@ -31,97 +33,130 @@ var headerNames = [...][]string{
 	NoHeaders:       nil,
 }
 
-func (r *Result) dialect() Dialect { return r.guard.gate.config.Headers }
+// A shownLimit is a rule that applied to the request, and whose figures its caller may see.
+type shownLimit struct {
+	*use
+	guard *Guard
+}
 
-// shown returns the result, of r and those outside it, that the response's quota headers describe, or nil.
-func (r *Result) shown() *Result {
-	var tightest *Result
-	for ; r != nil; r = r.outer {
-		d := &r.decision
-		if !d.ResetAt.IsZero() && !d.Shadow && r.dialect() != NoHeaders && (tightest == nil || tighter(d, &tightest.decision)) {
-			tightest = r
+// shownLimits appends those of r and the results outside it, tightest first. A counter that was met twice is there once.
+func (r *Result) shownLimits(limits []shownLimit) []shownLimit {
+	for at := r; at != nil; at = at.outer {
+		config := &at.guard.gate.config
+		if config.Headers == NoHeaders && config.OwnHeaders == nil {
+			continue
 		}
-		if !d.Allowed { // other limits' figures would contradict a refusal
-			break
+		for i := range at.uses {
+			u := &at.uses[i]
+			if u.decision.ResetAt.IsZero() || u.decision.Shadow || u.rule.Private {
+				continue
+			}
+			if !slices.ContainsFunc(limits, u.sameCounter) {
+				limits = append(limits, shownLimit{u, at.guard})
+			}
 		}
 	}
-	return tightest
+	if len(limits) > 1 {
+		slices.SortStableFunc(limits, byTightness)
+	}
+	return limits
+}
+
+func (u *use) sameCounter(other shownLimit) bool {
+	return u.rule.Name == other.rule.Name && u.key == other.key && *u.limit == *other.limit
+}
+
+func byTightness(a, b shownLimit) int {
+	switch {
+	case a.decision.Tighter(b.decision):
+		return -1
+	case b.decision.Tighter(a.decision):
+		return 1
+	default:
+		return 0
+	}
+}
+
+// resetAfter returns the time until the reset that the headers show of d, which is one of r's limits or an outer one.
+// With nothing left, that is when the next request can pass, so that a client that sleeps until then keeps its rate.
+func (r *Result) resetAfter(d *core.Decision) time.Duration {
+	switch {
+	case d.Reason == core.OverLimit:
+		return r.decision.RetryAfter
+	case d.NextAfter > 0:
+		return d.NextAfter
+	default:
+		return d.ResetAfter
+	}
 }
 
 // hideQuota removes the headers that outer and the results outside it have set.
 func (v *Verdict) hideQuota(outer *Result) {
-	if shown := outer.shown(); shown != nil {
-		shown.hidden.Store(true)
-		v.staleNames = headerNames[shown.dialect()]
+	for outer != nil && outer.sent == nil {
+		outer = outer.outer
+	}
+	if outer != nil {
+		outer.hidden.Store(true)
+		v.staleNames = outer.sent
 	}
 }
 
-// showQuota leaves the headers of one limit on the response: the one that refused, or else the tightest.
-func (v *Verdict) showQuota() {
+// showQuota describes the limits that the request has met so far, in the way of the tightest one's gate.
+func (v *Verdict) showQuota(source keyfunc.Source) {
 	r := v.result
-	if r.shown() != r {
-		if !r.decision.Allowed {
-			v.hideQuota(r.outer)
-		}
-		return
-	}
 	v.hideQuota(r.outer)
-	v.quotaNames = headerNames[r.dialect()]
-	if r.dialect() == IETFDraft10 {
-		v.quotaValues[0], v.quotaValues[1] = r.formatIETF()
-	} else {
-		v.quotaValues[0], v.quotaValues[1], v.quotaValues[2] = r.formatXRateLimit()
+	limits := r.shownLimits(make([]shownLimit, 0, 4))
+	if len(limits) == 0 || limits[0].decision.Reason != r.decision.Reason {
+		return // other limits' figures would contradict a refusal
+	}
+	guard := limits[0].guard
+	config := &guard.gate.config
+	v.quotaNames = headerNames[config.Headers]
+	switch config.Headers {
+	case XRateLimit, XRateLimitDelta:
+		v.quotaValues = r.formatXRateLimit(limits[0].decision, config.Headers)
+	case IETFDraft10:
+		v.quotaValues[0], v.quotaValues[1] = r.formatIETF(limits)
+	case NoHeaders:
+	}
+	r.sent = v.quotaNames
+	if config.OwnHeaders != nil {
+		h := http.Header{}
+		config.OwnHeaders(guard.decidedRequest(source, v), r.asShown(limits), h)
+		v.ownHeaders = cleanHeader(h)
+		r.sent = slices.AppendSeq(slices.Clone(r.sent), maps.Keys(v.ownHeaders))
 	}
 }
 
-func (r *Result) formatXRateLimit() (limit, remaining, resetText string) {
-	d := &r.decision
-	reset := d.ResetAt.Unix()
-	if r.dialect() == XRateLimitDelta {
-		reset = seconds(d.ResetAfter)
-	} else if d.ResetAt.Nanosecond() > 0 {
-		reset++
+// asShown returns the limits' decisions, with the resets that the headers show.
+func (r *Result) asShown(limits []shownLimit) []core.Decision {
+	decisions := make([]core.Decision, len(limits))
+	for i, limit := range limits {
+		d := &decisions[i]
+		*d = *limit.decision
+		d.ResetAfter = r.resetAfter(d)
+		d.ResetAt = storeNow(limit.decision).Add(d.ResetAfter)
+	}
+	return decisions
+}
+
+func (r *Result) formatXRateLimit(d *core.Decision, dialect Dialect) [3]string {
+	after := r.resetAfter(d)
+	reset := seconds(after)
+	if dialect == XRateLimit {
+		const lastMicro = 999_999 // to round up
+		reset = (d.ResetAt.UnixMicro() + (after - d.ResetAfter).Microseconds() + lastMicro) / 1e6
 	}
 	buf := strconv.AppendInt(make([]byte, 0, 64), d.Limit, 10)
 	i := len(buf)
 	buf = strconv.AppendInt(buf, d.Remaining, 10)
 	j := len(buf)
 	text := string(strconv.AppendInt(buf, reset, 10))
-	return text[:i], text[i:j], text[j:]
-}
-
-func (r *Result) formatIETF() (policy, state string) {
-	d := &r.decision
-	name := r.guard.labels[d.Name].header
-	limit := r.use(d.Name).limit
-	quota, window := limit.Rate()
-	if start, end := limit.PeriodAt(storeNow(d)); !start.IsZero() {
-		window = end.Sub(start)
-	}
-	wait := seconds(d.ResetAfter)
-	if after, ok := retryAfter(d); ok {
-		wait = after // the draft wants Retry-After no earlier than t
-	}
-
-	buf := appendParam(append(make([]byte, 0, 128), name...), ";q=", quota)
-	if window > 0 && window%time.Second == 0 { // the draft has whole seconds only
-		buf = appendParam(buf, ";w=", seconds(window))
-	} else if window == 0 {
-		buf = append(buf, `;qu="concurrent-requests"`...)
-	}
-	i := len(buf)
-	buf = appendParam(append(buf, name...), ";r=", d.Remaining)
-	text := string(appendParam(buf, ";t=", wait))
-	return text[:i], text[i:]
+	return [...]string{text[:i], text[i:j], text[j:]}
 }
 
 // storeNow is when d was made, on the store's clock.
 func storeNow(d *core.Decision) time.Time { return d.ResetAt.Add(-d.ResetAfter) }
-
-func appendParam(buf []byte, prefix string, n int64) []byte {
-	const maxInteger = 999_999_999_999_999 // of a structured field
-	return strconv.AppendInt(append(buf, prefix...), min(n, maxInteger), 10)
-}
 
 // retryAfter returns the Retry-After of a decision, if waiting is known to help.
 func retryAfter(d *core.Decision) (int64, bool) {
@@ -138,26 +173,4 @@ func seconds(d time.Duration) int64 {
 		whole++
 	}
 	return max(whole, 0)
-}
-
-// A label is a rule's name, quoted at set-up for the places where it is sent.
-type label struct {
-	header string // an RFC 9651 string, which holds only printable ASCII: the rest is percent-encoded
-	json   []byte
-}
-
-func newLabel(name string) label {
-	header := []byte{'"'}
-	for _, c := range []byte(name) {
-		switch {
-		case c == '"' || c == '\\':
-			header = append(header, '\\', c)
-		case c < ' ' || c > '~' || c == '%':
-			header = fmt.Appendf(header, "%%%02X", c)
-		default:
-			header = append(header, c)
-		}
-	}
-	quoted, _ := json.Marshal(name) // a string always encodes
-	return label{header: string(header) + `"`, json: quoted}
 }

@@ -40,7 +40,7 @@ func (g *Guard) refuse(source keyfunc.Source, v *Verdict) {
 	d := &result.decision
 	var response Response
 	if refusal := g.gate.config.Refusal; refusal != nil {
-		response = refusal(g.gate.resolver.Request(decidedSource{source, v.Context}), *d)
+		response = refusal(g.decidedRequest(source, v), *d)
 	}
 	if response.Status < 200 || response.Status > 599 {
 		switch d.Reason {

@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"sync/atomic"
 
 	"github.com/headgate/headgate/core"
@@ -16,7 +17,8 @@ type Result struct {
 	uses     []use
 	decision core.Decision
 	tab      *tab        // nil if nothing is left to do after the handler
-	hidden   atomic.Bool // an inner middleware has removed this result's headers
+	sent     []string    // the names of the headers that describe the limits
+	hidden   atomic.Bool // an inner middleware has removed those
 
 	// Most middlewares have one rule, which then needs no allocations of its own.
 	firstUse [1]use
@@ -37,7 +39,7 @@ func (r *Result) Decision() (core.Decision, bool) {
 	}
 	tightest := r
 	for outer := r.outer; outer != nil && r.decision.Allowed; outer = outer.outer {
-		if tighter(&outer.decision, &tightest.decision) {
+		if outer.decision.Tighter(&tightest.decision) {
 			tightest = outer
 		}
 	}
@@ -102,16 +104,20 @@ func (r *Result) collectDecisions(checks []core.Check) {
 	}
 }
 
-// tighter reports whether a says more than b about when the caller will be refused.
-func tighter(a, b *core.Decision) bool {
-	switch {
-	case a.ResetAt.IsZero() || b.ResetAt.IsZero():
-		return !a.ResetAt.IsZero()
-	case a.Shadow != b.Shadow:
-		return b.Shadow
-	case a.Remaining != b.Remaining:
-		return a.Remaining < b.Remaining
-	default:
-		return a.ResetAt.After(b.ResetAt)
+// coverOuterWaits lengthens a refusal's wait, so that the retry also gets past the outer limits that this request has used up.
+func (r *Result) coverOuterWaits() {
+	if r.decision.Reason != core.OverLimit {
+		return
 	}
+	for outer := r.outer; outer != nil; outer = outer.outer {
+		for _, u := range outer.uses {
+			if u.decision.NextAfter > r.decision.RetryAfter && !u.decision.Shadow && u.countsARefusal() {
+				r.decision.RetryAfter = u.decision.NextAfter
+			}
+		}
+	}
+}
+
+func (u *use) countsARefusal() bool {
+	return u.rule.CountIf == nil || u.rule.CountIf(http.StatusTooManyRequests)
 }

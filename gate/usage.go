@@ -73,7 +73,7 @@ func (g *Guard) Usage(source keyfunc.Source) Verdict {
 	if err != nil {
 		return g.fail(ctx, err)
 	}
-	response := &Response{Status: http.StatusOK, Header: http.Header{"Cache-Control": {"no-store"}}, Body: append(body, '\n')}
+	response := &Response{Status: http.StatusOK, Body: append(body, '\n')}
 	return Verdict{Response: response, contentType: "application/json"}
 }
 

@@ -3,6 +3,9 @@ package gate
 import (
 	"context"
 	"iter"
+	"net/http"
+	"strings"
+	"time"
 
 	"github.com/headgate/headgate/core"
 )
@@ -34,6 +37,7 @@ type Verdict struct {
 	staleNames  []string // of the quota headers that an outer middleware has set
 	quotaNames  []string
 	quotaValues [3]string
+	ownHeaders  http.Header
 	contentType string
 	retryAfter  string
 }
@@ -45,6 +49,12 @@ func (v *Verdict) Decision() (core.Decision, bool) {
 		return core.Decision{}, false
 	}
 	return v.result.decision, true
+}
+
+// RetryAfter returns the wait that gets a refused request past every limit that it met, if waiting is known to help.
+func (v *Verdict) RetryAfter() (time.Duration, bool) {
+	d, _ := v.Decision()
+	return d.RetryAfter, d.Reason == core.OverLimit
 }
 
 // Headers yields the response headers to replace, in order and with canonical names. An empty value removes one.
@@ -70,10 +80,24 @@ func (v *Verdict) yieldHeaders(yield func(name, value string) bool) {
 			return
 		}
 	}
+	for name, values := range v.ownHeaders {
+		if !yield(name, strings.Join(values, ", ")) {
+			return
+		}
+	}
 	if v.retryAfter != "" && !yield("Retry-After", v.retryAfter) {
 		return
 	}
-	if v.contentType != "" {
-		yield("Content-Type", v.contentType)
+	if v.Response == nil || !yield("Content-Type", v.contentType) || !yield("Cache-Control", "no-store") {
+		return
+	}
+	for _, name := range cacheOverrides {
+		if !yield(name, "") {
+			return
+		}
 	}
 }
+
+// cacheOverrides are headers that some cache obeys in place of Cache-Control. Left by an outer
+// middleware, one would have it serve this caller's answer to others.
+var cacheOverrides = []string{"Expires", "X-Accel-Expires", "Surrogate-Control", "Cdn-Cache-Control", "Cloudflare-Cdn-Cache-Control"}

@@ -49,13 +49,14 @@ func TestAVerdictHoldsItsSlotUntilDone(t *testing.T) {
 func TestAVerdictsHeadersLastUntilAnInnerOneReplacesThem(t *testing.T) {
 	g := newGate(t, gate.Config{})
 	outer := decide(t.Context(), g, perMinute("outer", 5))
-	looser := decide(outer.Context, g, perMinute("looser", 9))
-	assert.Empty(t, maps.Collect(looser.Headers()))
 	assert.Equal(t, "4", maps.Collect(outer.Headers())["X-Ratelimit-Remaining"])
+	looser := decide(outer.Context, g, perMinute("looser", 9))
+	assert.Equal(t, "4", maps.Collect(looser.Headers())["X-Ratelimit-Remaining"])
 
 	tighter := decide(looser.Context, g, perMinute("tighter", 2))
 	assert.Equal(t, "1", maps.Collect(tighter.Headers())["X-Ratelimit-Remaining"])
 	assert.Empty(t, maps.Collect(outer.Headers()))
+	assert.Empty(t, maps.Collect(looser.Headers()))
 }
 
 func TestBothHooksSeeTheResult(t *testing.T) {

@@ -19,11 +19,11 @@ func (sp *Spec) Overage() int64 {
 	return sp.Cap - sp.N
 }
 
-// ReadyAt is the first instant at which a refused op fits. Its cost is at most Cap.
+// ReadyAt is the first instant at which op's state has room for its cost. Its cost is at most Cap.
 func (op *Op) ReadyAt() int64 {
 	room := op.Cap - op.Cost
 	if op.Kind == Log && op.Used > room {
-		return max(op.Aux+op.Period, op.Lock)
+		return max(op.Leaving+op.Period, op.Lock, op.Now)
 	}
 	return op.drainedAt(room)
 }

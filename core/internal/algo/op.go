@@ -87,8 +87,7 @@ type Spec struct {
 //	Fixed    when the window opened in this window
 //	Sliding  when the window opened in this window   used in the window before
 //	Quota    its first charge      in this period    when the period ends
-//	Log      the newest entry      in the window     if too full, the entry that must leave;
-//	                                                 else, from Redis, its running total
+//	Log      the newest entry      in the window     from Redis, its running total
 //	InFlight when it was last idle slots held
 type State struct {
 	At    int64 // the time that it is as of
@@ -104,6 +103,8 @@ type Op struct {
 	Spec
 	Cost  int64
 	Lease uint64 // names an InFlight op's slots
+	// OnCharge, if set, is called when Decide charges the op. It must be quick.
+	OnCharge func()
 	Outcome
 }
 
@@ -115,6 +116,7 @@ type Outcome struct {
 	Bounds   Bounds    // a Quota's period at Now; a store may fill in the last one that it saw
 	Fits     bool      // this counter had room
 	Charged  bool      // or, in a mode that does not judge, applied by Redis
+	Leaving  int64     // of a Log with no room for Cost now: the time of the entry that must leave first
 	Changed  int64     // by how much an Adjust changed the load
 	Previous PeriodUse // for Usage: the latest period that has ended
 	Err      error     // the store failed, and the rest is void
@@ -130,18 +132,25 @@ func Decide(ops []Op, charge bool) bool {
 	for i := range ops {
 		op := &ops[i]
 		op.Charged = false
-		op.Fits = op.Lock == 0 && op.Load() <= op.Cap-op.Cost
+		op.Fits = op.HasRoom()
 		all = all && (op.Fits || op.Shadow)
 	}
 	if all && charge {
 		for i := range ops {
-			if op := &ops[i]; op.Fits {
+			op := &ops[i]
+			if op.Fits {
 				op.Charge(op.Cost)
+			}
+			if op.Fits && op.OnCharge != nil {
+				op.OnCharge()
 			}
 		}
 	}
 	return all
 }
+
+// HasRoom reports whether op's cost fits in its state.
+func (op *Op) HasRoom() bool { return op.Lock == 0 && op.Load() <= op.Cap-op.Cost }
 
 // Refund returns the Settle op that undoes a charged op.
 func (op *Op) Refund() Op {

@@ -30,6 +30,11 @@ func (op *Op) Advance() {
 		} else if age >= op.Period {
 			s.Start, s.Used, s.Aux = s.Start+op.Period, 0, s.Used
 		}
+		// Once nothing counts, the next request opens a window. Late in this one, it would be forgotten too soon.
+		s.At = t
+		if s.Used == 0 && op.Load() == 0 {
+			s.Aux = 0
+		}
 	case Quota:
 		op.advanceQuota()
 	case Log, InFlight:

@@ -123,9 +123,14 @@ func (l *log) measure(op *algo.Op, step int64) {
 		return
 	}
 	op.Start = l.hits[len(l.hits)-1].at - step
+	l.findLeaving(op, step)
+}
+
+// findLeaving sets op.Leaving if the log has no room for op's cost.
+func (l *log) findLeaving(op *algo.Op, step int64) {
 	if room := op.Cap - op.Cost; room >= 0 && op.Used > room {
-		last := sort.Search(len(l.hits)-first, func(i int) bool { return l.sum(first+i+1) <= room })
-		op.Aux = l.hits[first+last].at - step
+		last := sort.Search(len(l.hits)-1, func(i int) bool { return l.sum(i+1) <= room })
+		op.Leaving = l.hits[last].at - step
 	}
 }
 

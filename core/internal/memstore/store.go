@@ -216,6 +216,9 @@ func (s *Store) writeLocked(op *algo.Op, k ID, e *entry, amount int64) {
 		l := s.ownLog(e)
 		l.add(op.At, amount, op.Period)
 		s.accountLog(e, l)
+		l.findLeaving(op, 0)
+	} else if op.Kind == algo.Log {
+		op.Leaving = op.At
 	}
 	e.set(op)
 }

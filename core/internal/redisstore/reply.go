@@ -64,13 +64,14 @@ func (r *run) replayDecisions(body *reader, now int64) {
 			op.State, op.Now, op.Bounds = c.state, now, c.bounds
 			if !op.Kind.IsSortedSet() {
 				op.Advance()
-			} else if op.Kind == algo.Log && op.Cost <= op.Cap && op.Used+op.Cost > op.Cap {
-				op.Aux = body.number()
 			}
 		}
 		algo.Decide(ops, request.mode == algo.Take)
 		for i := range ops {
 			op := &ops[i]
+			if op.Kind == algo.Log && op.Cost <= op.Cap && op.Used+op.Cost > op.Cap {
+				op.Leaving = body.number()
+			}
 			if op.Charged && op.Kind == algo.Log {
 				op.Aux += op.Cost // its running total
 			}

@@ -63,6 +63,7 @@ func newRequest(t terms, indexes []int, ops []algo.Op, keys []Key) *request {
 		r.ops = append(r.ops, algo.Op{})
 		own, op := &r.ops[at], &ops[i]
 		own.Spec, own.Cost, own.Lease, own.State = op.Spec, op.Cost, op.Lease, op.State
+		own.OnCharge = op.OnCharge
 	}
 	return r
 }

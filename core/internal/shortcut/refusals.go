@@ -62,7 +62,7 @@ func (r *Refusals) Judge(id memstore.ID, op *algo.Op, now time.Duration) Verdict
 		return AskRedis
 	}
 	op.Outcome = f.last.Outcome
-	if op.Lock == 0 && op.Load() <= op.Cap-op.Cost {
+	if op.HasRoom() {
 		return Unknown // a smaller cost
 	}
 	// Redis's clock has moved on by at most the time since it was asked, and by at least the time since it answered.

@@ -124,6 +124,9 @@ func (p *Slices) Take(id memstore.ID, op *algo.Op, now time.Duration) (from *Sli
 		return nil, p.ifQuick(s, p.replaceLocked(s, op.Cost))
 	}
 	s.calls++
+	if op.OnCharge != nil {
+		op.OnCharge()
+	}
 	op.Outcome = s.charge.Outcome
 	op.Used -= s.left
 	op.Now += max(now-s.trip.Answered, 0).Microseconds()

@@ -80,6 +80,7 @@ local function advance(value, now, kind, n, period, from, till, nextEnd, renewEv
     end
     if aux > MAX_USED then return end
     if aux > 0 then carried = muldiv(aux, period - (at - start), 0, period) end
+    if used == 0 and carried == 0 then aux = 0 end
   elseif aux <= now or aux - from < till - aux then
     ended = used > 0
     used = 0

@@ -10,7 +10,7 @@
 --
 -- The keys beside the counters are each quota's previous period, in the same order.
 --
--- After the states, the reply has a time for each op that finds a log too full: that of the entry which must leave.
+-- After the states, the reply has a time for each op that finds or leaves a log too full for its cost: that of the entry which must leave.
 
 local OP, OP_SIZE = '>BBI7c8', 17
 local specs, previousKeys, opened, leaving = {}, {}, {}, {}
@@ -72,12 +72,12 @@ local function decide(first, last, peek)
     local c = open(k)
     local spec = c.spec
     c.taken = c.taken or not peek
-    if spec.kind == LOG and cost <= spec.cap and c.load + cost > spec.cap then
-      leaving[#leaving + 1] = pack('>I7', log.leaving(c, cost))
-    end
     if admitted and fits(c, cost) then
       charge(c, cost)
       if spec.kind == SLOTS then slots.lease(c, lease, cost) end
+    end
+    if spec.kind == LOG and cost <= spec.cap and c.load + cost > spec.cap then
+      leaving[#leaving + 1] = pack('>I7', log.leaving(c, cost))
     end
   end
 end

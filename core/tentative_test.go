@@ -1,0 +1,61 @@
+package core_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/core"
+)
+
+func tentative(c core.Check, cost int64) core.Check {
+	c.Cost, c.Tentative = cost, true
+	return c
+}
+
+func TestWaitIsShortWhileOnlyTentativeChargesAreInTheWay(t *testing.T) {
+	forEveryKind(t, 1000, func(t *testing.T, l limiter, _ *clock, check core.Check) {
+		wait := func(cost int64) time.Duration { return l.reserve(tentative(check, cost)).Decision.RetryAfter }
+		l.allow(costing(check, 300))
+		open := l.reserve(tentative(check, 600))
+		assert.Equal(t, time.Second, wait(700))
+		assert.Greater(t, wait(701), time.Hour, "what is spent for good is in the way too")
+		assert.Greater(t, l.allow(costing(check, 700)).RetryAfter, time.Hour, "a check that is not tentative")
+		l.settle(open, 500)
+		assert.Greater(t, wait(700), time.Hour, "after Settle")
+
+		open = l.reserve(tentative(check, 150))
+		assert.Equal(t, time.Second, wait(200))
+		require.NoError(t, l.Block(ctx, 2*day, check))
+		assert.Equal(t, 2*day, wait(200), "a block")
+		open.Release()
+	})
+}
+
+func TestTentativeChargesThatStandGiveTheTrueWait(t *testing.T) {
+	forEveryKind(t, 1, func(t *testing.T, l limiter, _ *clock, check core.Check) {
+		l.reserve(tentative(check, 1)).Release()
+		together(50, func(int) { assert.Greater(t, l.reserve(tentative(check, 1)).Decision.RetryAfter, time.Hour) })
+	})
+}
+
+func TestCallsThatComeAtOnceSeeEachOthersTentativeCharges(t *testing.T) {
+	forEveryKind(t, 5, func(t *testing.T, l limiter, _ *clock, check core.Check) {
+		check.Limit = check.Limit.WithLockout(time.Hour)
+		var short int
+		for round := range 10 {
+			check.Key = fmt.Sprint(round)
+			var waits [8]time.Duration
+			together(len(waits), func(i int) { waits[i] = l.reserve(tentative(check, 1)).Decision.RetryAfter })
+			for _, wait := range waits {
+				if wait == time.Second {
+					short++
+				}
+			}
+		}
+		assert.Equal(t, 10*3, short)
+	})
+}
