@@ -41,6 +41,7 @@ type place struct {
 type waiter struct {
 	ticket  uint64
 	bounded bool
+	checks  []Check
 	lines   []algo.CounterID
 	due     time.Time     // when it asks again, if it is first
 	wake    chan struct{} // has it ask sooner
@@ -51,6 +52,10 @@ func (w *waiter) poke() {
 	case w.wake <- struct{}{}:
 	default:
 	}
+}
+
+func (w *waiter) forget(id algo.CounterID) {
+	w.lines = slices.DeleteFunc(w.lines, func(other algo.CounterID) bool { return other == id })
 }
 
 // backlog is what earlier calls are waiting for on one counter.
@@ -134,7 +139,12 @@ func (b *backlog) explain(op *algo.Op, d *Decision) {
 }
 
 // newWaiter returns nil if too many wait already.
-func (ls *lines) newWaiter(bounded bool) *waiter {
+func (ls *lines) newWaiter(checks []Check, bounded bool) *waiter {
+	// A line can outlive the call that began it, and a framework may reuse the memory of a name or key.
+	own := slices.Clone(checks)
+	for i := range own {
+		own[i].Name, own[i].Key = strings.Clone(own[i].Name), strings.Clone(own[i].Key)
+	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if bounded && ls.bounded >= maxQueued {
@@ -144,23 +154,41 @@ func (ls *lines) newWaiter(bounded bool) *waiter {
 		ls.bounded++
 	}
 	ls.lastTicket++
-	return &waiter{ticket: ls.lastTicket, bounded: bounded, wake: make(chan struct{}, 1)}
+	return &waiter{ticket: ls.lastTicket, bounded: bounded, checks: own, wake: make(chan struct{}, 1)}
 }
 
-// stand puts w in the line of each check that has refused it, for a pause. It reports whether w is first in
-// all of its lines. ok is false if a line is full, or if those in it will use up more than slack.
-func (ls *lines) stand(w *waiter, checks []Check, results []Decision, pause, slack time.Duration) (first, ok bool) {
+// stand puts w in the line of each check that it must wait for. pause is zero if only slots have refused it. It reports
+// whether w is first in all of its lines. ok is false if a line is full, or if those in it will use up more than slack.
+//
+// A call waits either for slots or for its other limits, and has no place in the lines of the rest. A wait
+// for a slot has no known end, so with a place in both it could hold up calls that need only one of them.
+func (ls *lines) stand(w *waiter, results []Decision, pause, slack time.Duration) (first, ok bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	w.due = time.Now().Add(pause)
-	for i := range checks {
-		c, id := &checks[i], lineOf(&checks[i])
-		standing := slices.Contains(w.lines, id)
-		if !results[i].Allowed && !standing && !ls.joinLocked(w, c, slack) {
-			return false, false
+	forSlots := pause == 0
+	var awaited algo.CounterID
+	for i := range w.checks {
+		c, id := &w.checks[i], lineOf(&w.checks[i])
+		if results[i].Allowed || (id.Kind == algo.InFlight) != forSlots {
+			continue
 		}
+		if !slices.Contains(w.lines, id) {
+			if !ls.mayJoinLocked(w, c, slack) {
+				return false, false
+			}
+			ls.joinLocked(w, c)
+		}
+		awaited = id
+	}
+	for i := range w.checks {
+		switch id := lineOf(&w.checks[i]); {
+		case !slices.Contains(w.lines, id):
+		case (id.Kind == algo.InFlight) != forSlots:
+			ls.moveFollowersLocked(w, id, awaited)
+			ls.leaveLocked(w, id)
 		// It keeps its place at a counter that has room now, unless that could refill before the pause is over.
-		if results[i].Allowed && standing && pause > duration(id.Period) {
+		case results[i].Allowed && (forSlots || pause > duration(id.Period)):
 			ls.leaveLocked(w, id)
 		}
 	}
@@ -168,7 +196,27 @@ func (ls *lines) stand(w *waiter, checks []Check, results []Decision, pause, sla
 	return !behind, true
 }
 
-func (ls *lines) joinLocked(w *waiter, c *Check, slack time.Duration) bool {
+// moveFollowersLocked moves the calls behind w from one line to another that w has joined, if they need that
+// counter too. Otherwise each would ask the store in turn, only to learn that it must follow w.
+func (ls *lines) moveFollowersLocked(w *waiter, from, to algo.CounterID) {
+	ln := ls.waiting[from]
+	ln.places = slices.DeleteFunc(ln.places, func(p place) bool {
+		follower := p.waiter
+		at := slices.IndexFunc(follower.checks, func(c Check) bool { return lineOf(&c) == to && !c.Limit.IsShadow() })
+		waitsElsewhere := slices.ContainsFunc(follower.lines, func(id algo.CounterID) bool { return !slices.Contains(w.lines, id) })
+		if at < 0 || waitsElsewhere || follower.ticket <= w.ticket || follower.bounded {
+			return false
+		}
+		if !slices.Contains(follower.lines, to) {
+			ls.joinLocked(follower, &follower.checks[at])
+		}
+		follower.forget(from)
+		ln.cost -= p.cost
+		return true
+	})
+}
+
+func (ls *lines) mayJoinLocked(w *waiter, c *Check, slack time.Duration) bool {
 	id := lineOf(c)
 	ln := cmp.Or(ls.waiting[id], &line{})
 	if w.bounded && len(ln.places) >= cmp.Or(c.MaxQueue, defaultMaxQueue) {
@@ -177,19 +225,22 @@ func (ls *lines) joinLocked(w *waiter, c *Check, slack time.Duration) bool {
 	// A window may serve a whole allowance the moment it turns, and a quota's period can be shorter than
 	// its longest. A bucket serves at its rate, which its RetryAfter has allowed for.
 	periods := max(ln.cost/float64(c.Limit.spec.Cap)-1, 0) * 0.9
-	if id.Kind != algo.Bucket && periods*float64(duration(id.Period)) > float64(slack) {
-		return false
-	}
+	return id.Kind == algo.Bucket || periods*float64(duration(id.Period)) <= float64(slack)
+}
 
-	id.Name, id.Key = strings.Clone(id.Name), strings.Clone(id.Key)
+func (ls *lines) joinLocked(w *waiter, c *Check) {
+	id := lineOf(c)
+	ln := ls.waiting[id]
+	if ln == nil {
+		ln = &line{}
+		ls.waiting[id] = ln
+		ls.count.Store(int64(len(ls.waiting)))
+	}
 	p := place{waiter: w, cost: float64(max(c.Cost, 1))}
 	at, _ := slices.BinarySearchFunc(ln.places, w.ticket, func(p place, ticket uint64) int { return cmp.Compare(p.waiter.ticket, ticket) })
 	ln.places = slices.Insert(ln.places, at, p)
 	ln.cost += p.cost
 	w.lines = append(w.lines, id)
-	ls.waiting[id] = ln
-	ls.count.Store(int64(len(ls.waiting)))
-	return true
 }
 
 // leave takes w, which may be nil, out of all lines.
@@ -208,7 +259,7 @@ func (ls *lines) leave(w *waiter) {
 }
 
 func (ls *lines) leaveLocked(w *waiter, id algo.CounterID) {
-	w.lines = slices.DeleteFunc(w.lines, func(other algo.CounterID) bool { return other == id })
+	w.forget(id)
 	ln := ls.waiting[id]
 	at := slices.IndexFunc(ln.places, func(p place) bool { return p.waiter == w })
 	ln.cost -= ln.places[at].cost

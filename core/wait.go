@@ -4,12 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// Why [Limiter.Wait] gave up. Each comes wrapped, with the check's name.
+// Nothing tells when another process frees a slot, so the first waiter asks at intervals that double
+// from firstPoll to lastPoll. Shorter ones load Redis, and longer ones leave a slot idle.
+const (
+	firstPoll = 10 * time.Millisecond
+	lastPoll  = 200 * time.Millisecond
+)
+
+// Why [Limiter.Wait] or [Limiter.Acquire] gave up. Each comes wrapped, with the check's name.
 var (
 	// ErrWaitTooLong means that ctx's deadline would come first. It is a context.DeadlineExceeded too.
 	ErrWaitTooLong = errors.New("the deadline would come first")
@@ -31,6 +40,31 @@ func (l *Limiter) Wait(ctx context.Context, checks ...Check) (d Decision, err er
 	return d, d.Err()
 }
 
+// Acquire is [Limiter.Wait] for checks that may have [InFlight] limits. Their slots are held until release
+// is called; calling it again does nothing. After an error nothing is charged or held, and release is nil.
+//
+// A release wakes this process's next waiter at once. A slot that is freed in any other way is found within
+// 200 ms, by polling. Nobody knows when that will be, so a wait for a slot lasts until ctx ends.
+func (l *Limiter) Acquire(ctx context.Context, checks ...Check) (release func(), err error) {
+	r := &Reservation{limiter: l, checks: len(checks)}
+	if err := l.call(ctx, verb{mode: algo.Take, wait: true, reservation: r}, checks, &r.Decision); err != nil {
+		return nil, err
+	}
+	if err := r.Decision.Err(); err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	slots := r.slots(1)
+	if l.redis != nil && len(slots) > 0 {
+		r.renewal = time.AfterFunc(renewEvery, r.renew)
+	}
+	return sync.OnceFunc(func() {
+		r.Release()
+		l.lines.wakeFirst(slots)
+	}), nil
+}
+
 // Err returns a refusal of the limiter's as the error that [Limiter.Wait] gives for it, and otherwise nil.
 func (d *Decision) Err() error {
 	switch d.Reason {
@@ -47,33 +81,56 @@ func (d *Decision) Err() error {
 
 // wait decides again and again, until the call is admitted or not worth waiting for.
 func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.Op, d *Decision, results []Decision) error {
-	start := time.Now()
+	start, poll := time.Now(), firstPoll
 	defer func() { l.lines.leave(v.waiter) }()
 	for {
 		if err := l.decide(ctx, v, checks, room, d, results); err != nil || d.Reason != OverLimit {
 			return err
+		}
+		if v.wait {
+			dropSlotGuesses(checks, d, results)
 		}
 		left := timeLeft(ctx, v, start, checks, results)
 		if d.RetryAfter > left {
 			return nil
 		}
 		if v.waiter == nil {
-			v.waiter = l.lines.newWaiter(!v.wait)
+			v.waiter = l.lines.newWaiter(checks, !v.wait)
 		}
 		if v.waiter == nil {
 			return nil
 		}
-		first, ok := l.lines.stand(v.waiter, checks, results, d.RetryAfter, left-d.RetryAfter)
+		first, ok := l.lines.stand(v.waiter, results, d.RetryAfter, left-d.RetryAfter)
 		if !ok {
 			return nil
 		}
-		pause := left // those ahead wake it
-		if first {
+		var pause time.Duration
+		switch {
+		case !first:
+			pause = left // those ahead wake it
+		case d.RetryAfter > 0:
 			pause = d.RetryAfter
+		default:
+			pause = poll - rand.N(poll/4) // so that processes do not ask in step
+			poll = min(2*poll, lastPoll)
 		}
 		if err := l.sleep(ctx, pause, v.waiter.wake); err != nil {
 			return err
 		}
+	}
+}
+
+// dropSlotGuesses leaves in d only the wait that is certain, which is zero if nothing but slots refused.
+// A slot may be free at any moment, so its guess is no reason to give up or to sleep.
+func dropSlotGuesses(checks []Check, d *Decision, results []Decision) {
+	for i := range checks {
+		if checks[i].Limit.Kind() == KindInFlight {
+			results[i].RetryAfter = 0
+		}
+	}
+	*d = results[0]
+	for i := 1; i < len(results); i++ {
+		d.merge(&results[i])
 	}
 }
 

@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -56,7 +57,7 @@ func TestWaitFailsAtOnceIfItCannotSucceed(t *testing.T) {
 		defer cancel()
 		took := inTurn(4, func(i int) {
 			if _, err := l.Wait(soon, oneASecond); i == 3 {
-				assert.ErrorIs(t, err, context.DeadlineExceeded, "those ahead use up its time")
+				assert.ErrorIs(t, err, core.ErrWaitTooLong, "those ahead use up its time")
 			}
 		})
 		assert.Equal(t, []time.Duration{0, time.Second, 2 * time.Second, 0}, took)
@@ -66,7 +67,7 @@ func TestWaitFailsAtOnceIfItCannotSucceed(t *testing.T) {
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Equal(t, time.Second, d.RetryAfter)
 		_, err = l.Wait(ctx, costing(oneASecond, 2))
-		assert.ErrorContains(t, err, "costs more")
+		assert.ErrorIs(t, err, core.ErrTooCostly)
 		assert.Zero(t, time.Since(start))
 
 		time.AfterFunc(time.Millisecond, func() { assert.NoError(t, l.Close()) })
@@ -75,9 +76,30 @@ func TestWaitFailsAtOnceIfItCannotSucceed(t *testing.T) {
 	})
 }
 
-func TestWaitFailsClosed(t *testing.T) {
-	_, err := down(t, core.Config{OnFailure: core.FailClosed}).Wait(ctx, oneASecond)
-	assert.ErrorContains(t, err, "cannot be decided")
+func TestWaitErrorsCanBeToldApart(t *testing.T) {
+	soon, cancel := context.WithTimeout(ctx, time.Hour)
+	defer cancel()
+	canceled, cancel := context.WithCancel(ctx)
+	cancel()
+	l, closed := open(t, core.Config{}, nil), open(t, core.Config{}, nil)
+	require.NoError(t, l.Block(ctx, day, oneASecond))
+	require.NoError(t, closed.Close())
+
+	errs := map[error]error{}
+	_, errs[core.ErrWaitTooLong] = l.Wait(soon, oneASecond)
+	_, errs[core.ErrTooCostly] = l.Wait(ctx, costing(oneASecond, 2))
+	_, errs[core.ErrClosed] = closed.Wait(ctx, oneASecond)
+	_, errs[context.Canceled] = l.Wait(canceled, oneASecond)
+	d, err := down(t, core.Config{OnFailure: core.FailClosed}).Wait(ctx, oneASecond)
+	errs[core.ErrUnavailable] = err
+	for want, got := range errs {
+		for other := range errs {
+			assert.Equal(t, errors.Is(want, other), errors.Is(got, other), "is %q a %q?", got, other)
+		}
+	}
+	assert.ErrorIs(t, errs[core.ErrWaitTooLong], context.DeadlineExceeded)
+	assert.ErrorIs(t, errs[core.ErrUnavailable], d.StoreErr)
+	assert.NoError(t, new(l.allow()).Err())
 }
 
 func TestMaxWaitAndMaxQueue(t *testing.T) {
@@ -200,5 +222,62 @@ func TestResetWakesAWaiter(t *testing.T) {
 		_, err := l.Wait(ctx, oneASecond)
 		require.NoError(t, err)
 		assert.Equal(t, time.Minute, time.Since(start))
+	})
+}
+
+var singleSlot = core.Check{Name: "slot", Limit: core.InFlight(1)}
+
+// holdFor acquires the checks, and releases them after d.
+func (l limiter) holdFor(d time.Duration, checks ...core.Check) {
+	release, err := l.Acquire(ctx, checks...)
+	if assert.NoError(l.t, err) {
+		time.Sleep(d)
+		release()
+	}
+}
+
+func TestAcquireFindsASlotThatWasFreedWithoutAWord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := open(t, core.Config{}, nil), time.Now()
+		r, err := l.Reserve(ctx, singleSlot)
+		require.NoError(t, err)
+		time.AfterFunc(time.Minute, r.Release)
+		l.holdFor(0, singleSlot)
+		assert.WithinRange(t, time.Now(), start.Add(time.Minute), start.Add(time.Minute+200*time.Millisecond))
+	})
+}
+
+func TestWaiterForASlotDoesNotHoldUpTheRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := open(t, core.Config{}, nil)
+		took := inTurn(3, func(i int) {
+			switch i {
+			case 0:
+				l.holdFor(time.Hour, oneASecond, singleSlot)
+			case 1:
+				l.holdFor(0, oneASecond, singleSlot)
+			case 2:
+				l.holdFor(0, oneASecond)
+			}
+		})
+		assert.Equal(t, []time.Duration{time.Hour, time.Hour, time.Second}, took)
+	})
+}
+
+func TestWaiterForARateDoesNotHoldUpTheSlots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, hourly := open(t, core.Config{}, nil), core.Check{Limit: core.TokenBucket(1, time.Hour)}
+		r, err := l.Reserve(ctx, hourly, singleSlot)
+		require.NoError(t, err)
+		time.AfterFunc(time.Second, r.Release)
+		took := inTurn(2, func(i int) {
+			if i == 0 {
+				l.holdFor(0, hourly, singleSlot)
+			} else {
+				l.holdFor(0, singleSlot)
+			}
+		})
+		assert.Equal(t, time.Hour, took[0])
+		assert.Less(t, took[1], 2*time.Second)
 	})
 }
