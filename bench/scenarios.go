@@ -60,7 +60,7 @@ func beside(others ...contender) []contender { return slices.Concat(others, cons
 func allScenarios() []scenario {
 	return slices.Concat(
 		fleetScenarios(), redisScenarios, floodScenarios(), linkScenarios(), logScenarios(), httpScenarios(),
-		inProcessScenarios, adapterScenarios(), prefetchScenarios(), sweep(),
+		inProcessScenarios, adapterScenarios(), outboundScenarios(), prefetchScenarios(), sweep(),
 	)
 }
 
