@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"cmd", "examples", "internal/adaptertest", "internal/tally/tallytest"},
 	{"nethttp", "ginmw", "echomw", "fibermw", "contrib", "rulesfile"},
 	{"adapter", "internal/tally", "core/inspect"},
-	{"gate"},
+	{"gate", "outbound"},
 	{"keyfunc", "core"},
 	{"core/internal/ledger", "core/internal/shortcut"},
 	{"core/internal/memstore", "core/internal/redisstore"},
