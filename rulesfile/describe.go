@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/internal/printable"
 )
 
 // Describe says in plain words what the rule does, one statement to a string. The first gives the limit and whom
@@ -38,7 +39,7 @@ func (r *Rule) Describe() []string {
 		add("While Redis is down, %s.", failureWords[r.onFailure])
 	}
 	for i, line := range lines {
-		lines[i] = printable(line)
+		lines[i] = printable.Text(line)
 	}
 	return lines
 }

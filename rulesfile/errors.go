@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/headgate/headgate/internal/printable"
 )
 
 // maxListed bounds the problems, names or callers that one message spells out.
@@ -31,7 +33,7 @@ func newError(path string, problems []Problem) *Error {
 func (e *Error) Error() string {
 	var lines []string
 	for i, p := range e.Problems {
-		place := printable(e.Path)
+		place := printable.Text(e.Path)
 		if i == maxListed {
 			lines = append(lines, fmt.Sprintf("%s: and %d more", place, len(e.Problems)-i))
 			break
@@ -42,19 +44,6 @@ func (e *Error) Error() string {
 		lines = append(lines, place+": "+p.Cause)
 	}
 	return strings.Join(lines, "\n")
-}
-
-// printable escapes whatever a terminal or a log could take for a command.
-func printable(s string) string {
-	var b strings.Builder
-	for _, c := range s {
-		if strconv.IsPrint(c) {
-			b.WriteRune(c)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(c), "'"))
-		}
-	}
-	return b.String()
 }
 
 func abridge(items []string) string {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/internal/printable"
 	"github.com/headgate/headgate/keyfunc"
 )
 
@@ -34,7 +35,7 @@ func parse(path string, data []byte, funcs map[string]keyfunc.Func) (*Set, error
 }
 
 func (p *parser) fail(line int, cause string) {
-	p.problems = append(p.problems, Problem{line, printable(cause)})
+	p.problems = append(p.problems, Problem{line, printable.Text(cause)})
 }
 
 // pairs returns a mapping's entries without repeats. A heading with nothing under it is an empty mapping.
@@ -92,7 +93,7 @@ func (p *parser) set(root node) *Set {
 		switch {
 		case entry.value.shape != mapping:
 			p.fail(entry.line, "the rule"+mention(entry.name)+` needs fields under it, such as "limit: 100/minute"`)
-		case entry.name == "" || entry.name != printable(entry.name):
+		case entry.name == "" || entry.name != printable.Text(entry.name):
 			p.fail(entry.line, "a rule's name must be printable, and not empty")
 		default:
 			rule := p.rule(entry)

@@ -5,6 +5,8 @@ import (
 
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/token"
+
+	"github.com/headgate/headgate/internal/printable"
 )
 
 const (
@@ -79,7 +81,7 @@ const misplaced = `this does not fit here: check the indentation, and quote text
 func unsupported(t *token.Token) string {
 	switch t.Type {
 	case token.InvalidType:
-		return "invalid YAML: " + printable(quotedText.ReplaceAllString(t.Error, "the text"))
+		return "invalid YAML: " + printable.Text(quotedText.ReplaceAllString(t.Error, "the text"))
 	case token.AnchorType, token.AliasType, token.MergeKeyType:
 		return "YAML anchors, aliases and merge keys (&, *, <<) are not supported: write the value out, or quote it"
 	case token.TagType, token.DirectiveType, token.MappingKeyType:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/headgate/headgate/internal/printable"
 	"github.com/headgate/headgate/rulesfile"
 )
 
@@ -29,7 +30,7 @@ func check(_ context.Context, con console, opts *options) error {
 	if len(opts.args) != 1 {
 		return usage("check takes one rules file")
 	}
-	r := checkReport{File: printable(opts.args[0]), Rules: []describedRule{}, Problems: []problem{}}
+	r := checkReport{File: printable.Text(opts.args[0]), Rules: []describedRule{}, Problems: []problem{}}
 	var invalid *rulesfile.Error
 	switch set, err := rulesfile.Read(opts.args[0]); {
 	case errors.As(err, &invalid):
@@ -37,7 +38,7 @@ func check(_ context.Context, con console, opts *options) error {
 			r.Problems = append(r.Problems, problem(p))
 		}
 	case err != nil:
-		r.Problems = append(r.Problems, problem{Cause: printable(err.Error())})
+		r.Problems = append(r.Problems, problem{Cause: printable.Text(err.Error())})
 	default:
 		r.Valid = true
 		for _, rule := range set.Rules() {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/headgate/headgate/core/inspect"
+	"github.com/headgate/headgate/internal/printable"
 )
 
 type doctorReport struct {
@@ -35,7 +36,7 @@ func doctor(ctx context.Context, con console, opts *options) error {
 	}
 	r := doctorReport{Fit: unanswered == nil}
 	for _, f := range findings {
-		r.Findings = append(r.Findings, finding{printable(f.Node), f.Check, f.Verdict, printable(f.Detail), printable(f.Fix)})
+		r.Findings = append(r.Findings, finding{printable.Text(f.Node), f.Check, f.Verdict, printable.Text(f.Detail), printable.Text(f.Fix)})
 		r.Fit = r.Fit && f.Verdict != inspect.Failed
 	}
 	if err := con.verdict(opts, r, r.Fit); unanswered == nil {

@@ -16,6 +16,8 @@ import (
 	_ "time/tzdata" // a quota may name a zone that this machine lacks
 
 	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/headgate/headgate/internal/printable"
 )
 
 // The exit codes.
@@ -74,7 +76,7 @@ func run(ctx context.Context, con console, args []string) int {
 	errors.As(err, &exit)
 	message := strings.ReplaceAll(redact(exit.Error()), "headgate: ", "")
 	for line := range strings.Lines(message) {
-		say(con.stderr, "headgate: "+printable(strings.TrimSuffix(line, "\n")))
+		say(con.stderr, "headgate: "+printable.Text(strings.TrimSuffix(line, "\n")))
 	}
 	if exit.code == exitUsage {
 		say(con.stderr, "See: "+strings.TrimSpace("headgate "+cmd.name)+" --help")

@@ -7,22 +7,16 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/headgate/headgate/internal/printable"
 )
 
-// printable returns s, or a quoted ASCII spelling if it holds anything that a terminal would act on or hide.
-func printable(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return s
-	}
-	return strconv.QuoteToASCII(s)
-}
-
-// spell is printable for a key or a name. Different ones never read the same, and unspell gives each back.
+// spell makes a key or a name printable. Different ones never read the same, and unspell gives each back.
 func spell(s string) string {
-	if s == "" || strings.ContainsAny(s, `" `) {
+	if s == "" || strings.ContainsAny(s, `" `) || s != printable.Text(s) {
 		return strconv.QuoteToASCII(s)
 	}
-	return printable(s)
+	return s
 }
 
 func unspell(s string) string {
