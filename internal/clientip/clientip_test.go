@@ -101,6 +101,21 @@ func TestTrustedEntries(t *testing.T) {
 	assert.ErrorContains(t, err, "ClientIPHeader")
 }
 
+func TestAZoneSwallowsNothing(t *testing.T) {
+	for _, entry := range []string{
+		"fe80::1%eth0/64", "fe80::/64%eth0", "[fe80::1%eth0]/64", "[fe80::1%eth0/64]:80", "fe80::1%eth0,10.0.0.1", "fe80::1%eth0 fe80::2",
+	} {
+		_, err := NewProxies([]string{entry}, "")
+		assert.ErrorIs(t, err, ErrZone, entry)
+		_, err = ParseClients(entry)
+		assert.ErrorIs(t, err, ErrZone, entry)
+	}
+	_, err := ParseClients(" [fe80::1%eth0]:80 ")
+	assert.NoError(t, err)
+	_, err = ParseClients("50%/off")
+	assert.NotErrorIs(t, err, ErrZone)
+}
+
 // Whatever a caller sends, the hop that the proxy adds after it names the client.
 func FuzzCallerCannotChooseItsAddress(f *testing.F) {
 	for _, seed := range []string{"", "198.51.100.9", "10.0.0.2,", `for="`, `for=1.1.1.1;x="\`, `\"`, "[::1]:", "::1%,"} {

@@ -1,6 +1,7 @@
 package clientip
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"net/textproto"
@@ -35,8 +36,11 @@ func NewProxies(trusted []string, header string) (*Proxies, error) {
 			p.unix = true
 			continue
 		}
-		prefix, ok := parseRange(entry)
-		if !ok {
+		prefix, err := ParseRange(entry)
+		if errors.Is(err, ErrZone) {
+			return nil, fmt.Errorf("TrustedProxies entry %q: %w", entry, err)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("TrustedProxies entry %q is not an IP address, a CIDR range or %q", entry, Unix)
 		}
 		p.ranges = append(p.ranges, prefix)
@@ -46,21 +50,6 @@ func NewProxies(trusted []string, header string) (*Proxies, error) {
 
 func notInHeaderName(c rune) bool {
 	return c <= ' ' || c > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, c)
-}
-
-func parseRange(s string) (netip.Prefix, bool) {
-	prefix, err := netip.ParsePrefix(s)
-	if err != nil {
-		ip, err := netip.ParseAddr(s)
-		if err != nil {
-			return netip.Prefix{}, false
-		}
-		prefix = netip.PrefixFrom(ip, ip.BitLen())
-	}
-	if ip := prefix.Addr(); ip.Is4In6() && prefix.Bits() >= 96 {
-		prefix = netip.PrefixFrom(ip.Unmap(), prefix.Bits()-96)
-	}
-	return prefix, true
 }
 
 // Trusts reports whether a is a trusted proxy.
