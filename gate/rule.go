@@ -3,7 +3,6 @@ package gate
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/headgate/headgate/core"
@@ -56,19 +55,17 @@ type Rule struct {
 	Provider Provider
 }
 
-// fallbackMark starts the key of an unknown caller. It is doubled on a known caller's key that starts with it.
-const fallbackMark = "~"
-
 var clientIP = keyfunc.IP()
 
 // Check returns the counter that the middleware uses for a caller, for Peek and Reset. Name the caller as you
-// know it: a user ID, an IP address, an API key; see [keyfunc.Func.Of].
+// know it: a user ID, an IP address, an API key; see [keyfunc.Func.Parse]. A caller who does not fit the rule's
+// Key is logged, and gets a check with no limit, which Peek and Reset answer with an error.
 // If the rule has LimitFor, set the result's Limit to the caller's.
 func (r Rule) Check(key string) core.Check {
 	if r.Provider != nil {
 		return r.adopt(r.Provider.Check(key))
 	}
-	return r.check(knownKey(r.Key.Of(key)))
+	return r.check(r.Key.Of(key), keyfunc.StoredKey)
 }
 
 // FallbackCheck is [Rule.Check] for the callers at an IP address whom the rule's Key does not know.
@@ -79,18 +76,14 @@ func (r Rule) FallbackCheck(ip string) core.Check {
 	if r.Key == nil {
 		return r.Check(ip)
 	}
-	return r.check(fallbackMark + clientIP.Of(ip))
+	return r.check(clientIP.Of(ip), keyfunc.FallbackKey)
 }
 
-func (r *Rule) check(key string) core.Check {
-	return core.Check{Name: r.Name, Key: key, Limit: r.Limit, OnFailure: r.OnFailure}
-}
-
-func knownKey(key string) string {
-	if strings.HasPrefix(key, fallbackMark) {
-		return fallbackMark + key
+func (r *Rule) check(key string, stored func(key string) string) core.Check {
+	if key == "" {
+		return core.Check{Name: r.Name}
 	}
-	return key
+	return core.Check{Name: r.Name, Key: stored(key), Limit: r.Limit, OnFailure: r.OnFailure}
 }
 
 func (r *Rule) validate() error {
@@ -141,7 +134,7 @@ func (r *Rule) keyFor(req keyfunc.Request, source keyfunc.Source) string {
 
 func counterKey(key string, req keyfunc.Request, source keyfunc.Source) string {
 	if key != "" {
-		return knownKey(source.Keep(key))
+		return keyfunc.StoredKey(source.Keep(key))
 	}
-	return fallbackMark + clientIP(req)
+	return keyfunc.FallbackKey(clientIP(req))
 }

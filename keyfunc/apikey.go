@@ -1,17 +1,12 @@
 package keyfunc
 
 import (
-	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
+	"errors"
 	"net/textproto"
 	"strings"
-)
 
-const (
-	digestPrefix = "sha256:"
-	digestBytes  = 16
-	digestLen    = len(digestPrefix) + 2*digestBytes
+	"github.com/headgate/headgate/internal/digest"
 )
 
 // APIKey keys by the [Digest] of the secret in a header, so that the secret reaches no store, log or hook.
@@ -24,15 +19,19 @@ func APIKey(header string) Func {
 	if header == "Authorization" || header == "Proxy-Authorization" {
 		secret = credential
 	}
-	return (&derived{
-		fromRequest: func(r Request) string { return Digest(secret(r.firstLine(header))) },
-		fromID: func(id string) string {
-			if id = strings.TrimSpace(id); isDigest(id) {
-				return id
-			}
-			return Digest(secret(id))
-		},
-	}).key
+	parse := func(id string) (string, error) {
+		key, err := digest.Parse(strings.TrimSpace(id))
+		if errors.Is(err, digest.ErrAbsent) {
+			return asWritten(Digest(secret(id)))
+		}
+		return key, err
+	}
+	return func(r Request) string {
+		if p, ok := r.source.(*probe); ok {
+			return p.report(spelling{parse: parse, secret: true})
+		}
+		return Digest(secret(r.firstLine(header)))
+	}
 }
 
 // Digest returns "sha256:" and the first 128 bits of secret's SHA-256, in hex. An empty secret gives "", an
@@ -41,14 +40,7 @@ func Digest(secret string) string {
 	if secret == "" {
 		return ""
 	}
-	sum := sha256.Sum256([]byte(secret))
-	key := append(make([]byte, 0, digestLen), digestPrefix...)
-	return string(hex.AppendEncode(key, sum[:digestBytes]))
-}
-
-func isDigest(s string) bool {
-	digits, ok := strings.CutPrefix(s, digestPrefix)
-	return ok && len(s) == digestLen && strings.Trim(digits, "0123456789abcdef") == ""
+	return digest.Of(secret)
 }
 
 // credential returns an Authorization value without its scheme.

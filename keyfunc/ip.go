@@ -2,8 +2,6 @@ package keyfunc
 
 import (
 	"fmt"
-	"net/netip"
-	"strings"
 
 	"github.com/headgate/headgate/internal/clientip"
 )
@@ -19,19 +17,31 @@ func IPv6Prefix(bits int) Func {
 	if bits < 1 || bits > 128 {
 		panic(fmt.Sprintf("headgate: keyfunc.IPv6Prefix needs a length from 1 to 128, not %d", bits))
 	}
-	return (&derived{
-		fromRequest: func(r Request) string { return r.resolver.client(r.source).Key(bits) },
-		fromID:      func(id string) string { return addressKey(id, bits) },
-	}).key
+	spelled := spelling{parse: func(id string) (string, error) { return addressKey(id, bits) }}
+	return func(r Request) string {
+		if p, ok := r.source.(*probe); ok {
+			return p.report(spelled)
+		}
+		return r.resolver.client(r.source).Key(bits)
+	}
 }
 
-func addressKey(id string, bits int) string {
-	text := strings.TrimSpace(id)
-	if address, ok := clientip.Parse(text); ok {
-		return address.Key(bits)
+// siteBits is the length from which a 6to4 range holds the whole IPv4 address that it is counted under.
+const siteBits = 48
+
+func addressKey(id string, bits int) (string, error) {
+	if id == clientip.Unix {
+		return id, nil
 	}
-	if prefix, err := netip.ParsePrefix(text); err == nil {
-		return prefix.Masked().String()
+	prefix, err := clientip.ParseClients(id)
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("callers are counted by address here, and %w", err)
+	case !prefix.IsSingleIP() && (prefix.Addr().Is4() || prefix.Bits() != bits):
+		return "", fmt.Errorf("%s is a range, and a caller is one address or one IPv6 /%d", prefix, bits)
+	case !prefix.IsSingleIP() && bits < siteBits:
+		return prefix.Masked().String(), nil
+	default:
+		return clientip.Address{IP: prefix.Addr()}.Key(bits), nil
 	}
-	return id
 }

@@ -3,8 +3,12 @@ package keyfunc_test
 import (
 	"bytes"
 	"context"
+	"database/sql"
+	"database/sql/driver"
 	"encoding/hex"
+	"encoding/json"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -74,7 +78,7 @@ func TestOf(t *testing.T) {
 	}
 	own := keyfunc.Func(func(keyfunc.Request) string { panic("called without a request") })
 	assert.Equal(t, "alice", own.Of("alice"))
-	assert.Equal(t, "a|b", keyfunc.Join(own, keyfunc.IP()).Of("a|b"))
+	assert.Equal(t, "a|2001:db8::/64", keyfunc.Join(own, keyfunc.IP()).Of("a|2001:db8::1"))
 }
 
 func TestLikelyProxyMistakesAreLoggedOnce(t *testing.T) {
@@ -124,7 +128,18 @@ type (
 	uuid       [2]byte
 	wrapped    struct{ id uuid }
 	account    struct{ ID, Name string }
+	nullInt    struct{ sql.NullInt64 }
+	session    struct {
+		Token string
+		Valid bool
+	}
+	uuidColumn struct {
+		Bytes [2]byte
+		Valid bool
+	}
 )
+
+func (c uuidColumn) Value() (driver.Value, error) { return uuid(c.Bytes).String(), nil }
 
 func (name) String() string      { return "redacted" }
 func (u uuid) String() string    { return hex.EncodeToString(u[:]) }
@@ -145,6 +160,15 @@ func TestUserIDs(t *testing.T) {
 		{uint64(1 << 63), "9223372036854775808"}, {new(serial(7)), "7"},
 		{uuid{1, 2}, "0102"}, {&uuid{1, 2}, "0102"}, {wrapped{uuid{1, 2}}, "0102"},
 		{nil, ""}, {"", ""}, {(*uuid)(nil), ""}, {(*int)(nil), ""},
+		{42.0, "42"}, {float32(42), "42"}, {new(-42.0), "-42"}, {math.Copysign(0, -1), "0"},
+		{float64(1<<53 - 1), "9007199254740991"}, {float32(1<<24 - 1), "16777215"},
+		{json.Number("42"), "42"}, {json.Number("42.0"), "42"}, {json.Number("-4.2E2"), "-420"}, {json.Number("0.0"), "0"},
+		{json.Number("123456789012345678901"), "123456789012345678901"},
+		{sql.NullInt64{Int64: 42, Valid: true}, "42"}, {&sql.NullInt16{Valid: true}, "0"},
+		{sql.NullString{String: "alice", Valid: true}, "alice"}, {sql.NullFloat64{Float64: 42, Valid: true}, "42"},
+		{sql.Null[uint64]{V: 1 << 63, Valid: true}, "9223372036854775808"}, {sql.Null[uuid]{V: uuid{1, 2}, Valid: true}, "0102"},
+		{nullInt{sql.NullInt64{Int64: 42, Valid: true}}, "42"}, {uuidColumn{[2]byte{1, 2}, true}, "0102"},
+		{sql.NullInt64{Int64: 42}, ""}, {sql.Null[string]{V: "alice"}, ""}, {nullInt{}, ""}, {uuidColumn{}, ""},
 	} {
 		assert.Equal(t, c.want, keyfunc.User(contextKey{})(view(withUser(c.value))), "%#v", c.value)
 	}
@@ -152,7 +176,13 @@ func TestUserIDs(t *testing.T) {
 }
 
 func TestAValueThatIsNoIDIsUnknownAndLoggedOnce(t *testing.T) {
-	for _, value := range []any{7.0, true, &account{"1", "private"}, map[string]string{"sub": "private"}, [2]byte{}} {
+	for _, value := range []any{
+		true, &account{"1", "private"}, map[string]string{"sub": "private"}, [2]byte{}, session{"private", true},
+		7.5, math.NaN(), math.Inf(1), float64(1 << 53), float64(-1 << 53), float32(1 << 24),
+		json.Number("7.5"), json.Number("1e16"), json.Number("7.00000000000000000001"), json.Number("1e-999"), json.Number("private"),
+		sql.NullBool{Valid: true}, sql.NullTime{Valid: true}, sql.NullFloat64{Float64: 7.5, Valid: true},
+		sql.Null[float32]{V: 1 << 24, Valid: true}, sql.Null[account]{V: account{"1", "private"}, Valid: true},
+	} {
 		view, log := loggedView(t)
 		for range 3 {
 			assert.Empty(t, keyfunc.User(contextKey{})(view(withUser(value))))

@@ -1,11 +1,9 @@
 package rulesfile
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/headgate/headgate/internal/clientip"
 )
@@ -76,30 +74,11 @@ func (c *callers) has(key string, ip netip.Addr) bool {
 	return false
 }
 
-// parseRange reads an address or a CIDR range, in the form that the gate gives to client addresses.
-func parseRange(text string) (netip.Prefix, error) {
-	text = strings.TrimSpace(text)
-	prefix, err := netip.ParsePrefix(text)
-	if address, ok := clientip.Parse(text); ok && !strings.Contains(text, "/") {
-		prefix, err = netip.PrefixFrom(address.IP, address.IP.BitLen()), nil
+// listedRange reads an entry of ips. One such as 192.0.2.1/8 could mean an address or a range, so it is refused.
+func listedRange(text string) (netip.Prefix, error) {
+	prefix, err := clientip.ParseClients(text)
+	if err == nil && prefix != prefix.Masked() {
+		err = fmt.Errorf("%s has bits set past its length: write %s for the range, or %s for the address", prefix, prefix.Masked(), prefix.Addr())
 	}
-	if err != nil {
-		what := "this"
-		if len(text) < 50 && strings.ContainsAny(text, ".:") && strings.Trim(text, "0123456789abcdefABCDEF.:/*-, ") == "" {
-			what = fmt.Sprintf("%q", text) // it cannot be taken for a secret
-		}
-		return prefix, errors.New(what + " is not an IP address or a CIDR range, such as 203.0.113.7 or 2001:db8::/32")
-	}
-	if prefix != prefix.Masked() {
-		return prefix, fmt.Errorf("%s has bits set past its length: write %s for the range, or %s for the address", prefix, prefix.Masked(), prefix.Addr())
-	}
-	ip := prefix.Addr()
-	if ip.Is4In6() {
-		return netip.PrefixFrom(ip.Unmap(), prefix.Bits()-96), nil
-	}
-	if prefix.IsSingleIP() {
-		ip = clientip.Address{IP: ip}.Origin()
-		return netip.PrefixFrom(ip, ip.BitLen()), nil
-	}
-	return prefix, nil
+	return prefix, err
 }

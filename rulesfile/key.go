@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/headgate/headgate/internal/clientip"
 	"github.com/headgate/headgate/keyfunc"
 )
 
@@ -17,9 +16,7 @@ const defaultIPv6Bits = 64
 
 // A key is a rule's way to tell callers apart.
 type key struct {
-	fromRequest keyfunc.Func
-	// of returns the key of a caller as people write it. Its errors never quote a possible secret.
-	of    func(caller string) (string, error)
+	f     keyfunc.Func
 	words string // "IP address"
 
 	global   bool
@@ -32,9 +29,6 @@ type key struct {
 var (
 	keyKinds   = []string{"ip", "user", "apikey", "global", "header", "query", "cookie", "param", "func"}
 	headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
-	hexDigest  = regexp.MustCompile(`^(?i)sha256:([0-9a-f]{32})(?:[0-9a-f]{32})?$`)
-
-	errNoCaller = errors.New("the caller is empty")
 )
 
 func (p *parser) key(n node) key {
@@ -62,7 +56,7 @@ func (p *parser) key(n node) key {
 }
 
 // unknownKey stands in for a key that could not be read, or that only the service knows.
-var unknownKey = key{fromRequest: func(keyfunc.Request) string { return "" }, of: asWritten, secret: true, verbatim: true}
+var unknownKey = key{f: func(keyfunc.Request) string { return "" }, secret: true, verbatim: true}
 
 func (p *parser) keyPart(words []string) (key, error) {
 	kind, name := strings.ToLower(words[0]), strings.Join(words[1:], " ")
@@ -78,8 +72,7 @@ func (p *parser) keyPart(words []string) (key, error) {
 		}
 		return ipKey(bits), nil
 	case kind == "global" && name == "":
-		f := keyfunc.Global()
-		return key{fromRequest: f, of: func(id string) (string, error) { return f.Of(id), nil }, words: "service", global: true, shared: true}, nil
+		return key{f: keyfunc.Global(), words: "service", global: true, shared: true}, nil
 	case kind == "global":
 		return key{}, errors.New(`"global" takes no name`)
 	case len(words) != 2 || strings.Contains(name, ","):
@@ -89,31 +82,20 @@ func (p *parser) keyPart(words []string) (key, error) {
 	}
 	switch kind {
 	case "apikey":
-		return apiKey(name), nil
+		return key{f: keyfunc.APIKey(name), words: "API key (header " + name + ")", secret: true}, nil
 	case "user":
-		return plainKey(keyfunc.User(name), "user ("+name+")"), nil
+		return key{f: keyfunc.User(name), words: "user (" + name + ")"}, nil
 	case "header":
-		return plainKey(keyfunc.Header(name), "value of the header "+name), nil
+		return key{f: keyfunc.Header(name), words: "value of the header " + name}, nil
 	case "query":
-		return plainKey(keyfunc.Query(name), "value of the query parameter "+name), nil
+		return key{f: keyfunc.Query(name), words: "value of the query parameter " + name}, nil
 	case "cookie":
-		return plainKey(keyfunc.Cookie(name), "value of the cookie "+name), nil
+		return key{f: keyfunc.Cookie(name), words: "value of the cookie " + name}, nil
 	case "param":
-		return plainKey(keyfunc.Param(name), "value of the route parameter "+name), nil
+		return key{f: keyfunc.Param(name), words: "value of the route parameter " + name}, nil
 	default:
 		return p.funcKey(name)
 	}
-}
-
-func asWritten(caller string) (string, error) {
-	if caller == "" {
-		return "", errNoCaller
-	}
-	return caller, nil
-}
-
-func plainKey(f keyfunc.Func, words string) key {
-	return key{fromRequest: f, of: asWritten, words: words}
 }
 
 func (p *parser) funcKey(name string) (key, error) {
@@ -126,85 +108,24 @@ func (p *parser) funcKey(name string) (key, error) {
 	if f == nil {
 		return key{}, fmt.Errorf("the program has no key function %q: its Config.Keys has [%s]", name, abridge(slices.Sorted(maps.Keys(p.funcs))))
 	}
-	k.fromRequest, k.of = f, func(caller string) (string, error) { return asWritten(f.Of(caller)) }
+	k.f = f
 	return k, nil
 }
 
-func apiKey(header string) key {
-	f := keyfunc.APIKey(header)
-	of := func(caller string) (string, error) {
-		caller = strings.TrimSpace(caller)
-		if !strings.HasPrefix(strings.ToLower(caller), "sha256:") {
-			return asWritten(f.Of(caller))
-		}
-		if m := hexDigest.FindStringSubmatch(caller); m != nil {
-			return "sha256:" + strings.ToLower(m[1]), nil
-		}
-		return "", errors.New(`a digest is "sha256:" and 32 or 64 hex digits`)
-	}
-	return key{fromRequest: f, of: of, words: "API key (header " + header + ")", secret: true}
-}
-
 func ipKey(bits int) key {
-	of := func(caller string) (string, error) {
-		if caller == clientip.Unix {
-			return caller, nil
-		}
-		prefix, err := parseRange(caller)
-		if err != nil {
-			return "", fmt.Errorf("callers are counted by address here, and %w", err)
-		}
-		if !prefix.IsSingleIP() && (prefix.Addr().Is4() || prefix.Bits() != bits) {
-			return "", fmt.Errorf("%s is a range, and a caller is one address or one IPv6 /%d: ranges go under allow or deny, in ips", prefix, bits)
-		}
-		return clientip.Address{IP: prefix.Addr()}.Key(bits), nil
-	}
-	return key{fromRequest: keyfunc.IPv6Prefix(bits), of: of, words: fmt.Sprintf("IP address (IPv6 by /%d)", bits), shared: true}
+	return key{f: keyfunc.IPv6Prefix(bits), words: fmt.Sprintf("IP address (IPv6 by /%d)", bits), shared: true}
 }
-
-var joinEscaper = strings.NewReplacer(`\`, `\\`, `|`, `\|`)
 
 func joinedKey(parts []key) key {
 	joined := key{joined: true, shared: true}
 	var funcs []keyfunc.Func
 	var words []string
 	for _, part := range parts {
-		funcs, words = append(funcs, part.fromRequest), append(words, part.words)
+		funcs, words = append(funcs, part.f), append(words, part.words)
 		joined.shared = joined.shared && part.shared
 		joined.secret = joined.secret || part.secret
 		joined.verbatim = joined.verbatim || part.verbatim
 	}
-	joined.fromRequest, joined.words = keyfunc.Join(funcs...), strings.Join(words, " and ")
-	joined.of = func(caller string) (string, error) {
-		values := splitJoined(caller)
-		if len(values) != len(parts) {
-			return "", fmt.Errorf(`the rule's key has %d parts, so a caller needs as many, with "|" between them`, len(parts))
-		}
-		for i, part := range parts {
-			value, err := part.of(values[i])
-			if err != nil {
-				return "", fmt.Errorf("part %d of the caller: %w", i+1, err)
-			}
-			values[i] = joinEscaper.Replace(value)
-		}
-		return strings.Join(values, "|"), nil
-	}
+	joined.f, joined.words = keyfunc.Join(funcs...), strings.Join(words, " and ")
 	return joined
-}
-
-// splitJoined undoes [keyfunc.Join].
-func splitJoined(s string) (parts []string) {
-	var part []byte
-	for i := 0; i < len(s); i++ {
-		switch {
-		case s[i] == '|':
-			parts, part = append(parts, string(part)), part[:0]
-		case s[i] == '\\' && i+1 < len(s) && (s[i+1] == '|' || s[i+1] == '\\'):
-			i++
-			fallthrough
-		default:
-			part = append(part, s[i])
-		}
-	}
-	return append(parts, string(part))
 }

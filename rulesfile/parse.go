@@ -1,11 +1,13 @@
 package rulesfile
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/internal/clientip"
 	"github.com/headgate/headgate/internal/printable"
 	"github.com/headgate/headgate/keyfunc"
 )
@@ -204,9 +206,16 @@ func (p *parser) caller(text string, line int, r *Rule) (string, bool) {
 		p.fail(line, `under "key: global" all callers are one, so none can be named by key`)
 		return "", false
 	}
-	key, err := r.key.of(text)
+	key, err := r.key.f.Parse(text)
+	if err != nil && text != "" && r.key.verbatim && !r.key.joined && !errors.Is(err, clientip.ErrZone) {
+		return text, true // the program's function may give some callers a key of its own, such as "office"
+	}
 	if err != nil {
-		p.fail(line, err.Error())
+		cause := err.Error()
+		if prefix, err := listedRange(text); err == nil && !prefix.IsSingleIP() {
+			cause += ": ranges go under allow or deny, in ips"
+		}
+		p.fail(line, cause)
 	}
 	return key, err == nil
 }
@@ -219,7 +228,7 @@ func (p *parser) callers(n node, what string, r *Rule) (c callers) {
 	fields := p.fields(n, what, "ips", "keys")
 	for _, item := range items(fields["ips"]) {
 		if text, ok := p.text(item, "an entry of ips"); ok {
-			if prefix, err := parseRange(text); err != nil {
+			if prefix, err := listedRange(text); err != nil {
 				p.fail(item.line, err.Error())
 			} else {
 				c.addRange(prefix)

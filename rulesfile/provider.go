@@ -22,7 +22,7 @@ var wouldDeny = core.FixedWindow(0, time.Minute).Shadow()
 
 func (p *provider) Terms(req keyfunc.Request) (gate.Terms, error) {
 	r := p.rule.Load()
-	terms := gate.Terms{Key: r.key.fromRequest(req), OnFailure: r.onFailure}
+	terms := gate.Terms{Key: r.key.f(req), OnFailure: r.onFailure}
 	var ip netip.Addr
 	if len(r.deny.ranges)+len(r.allow.ranges) > 0 {
 		ip = req.ClientIP()

@@ -3,10 +3,9 @@ package rulesfile
 import (
 	"fmt"
 	"net/netip"
-	"strings"
 
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/gate"
+	"github.com/headgate/headgate/internal/clientip"
 	"github.com/headgate/headgate/keyfunc"
 )
 
@@ -48,11 +47,11 @@ func (r *Rule) Plans() []string { return append([]string(nil), r.plans.order...)
 // lists are left to [Rule.Listed], and a quota has no billing date. The error is for a caller that does not fit
 // the rule's key, such as a user ID under "key: ip".
 func (r *Rule) Check(caller, plan string) (core.Check, error) {
-	key, err := r.key.of(caller)
+	key, err := r.key.f.Parse(caller)
 	if err != nil {
 		return core.Check{}, fmt.Errorf("rule %q: %w", r.name, err)
 	}
-	return r.counter(key, plan).Check(key), nil
+	return r.check(keyfunc.StoredKey(key), plan), nil
 }
 
 // FallbackCheck is [Rule.Check] for the callers at an IP address whom the rule's key does not know.
@@ -60,31 +59,27 @@ func (r *Rule) FallbackCheck(ip, plan string) (core.Check, error) {
 	if r.key.shared && !r.key.joined { // such a key knows everyone
 		return r.Check(ip, plan)
 	}
-	key, err := ipKey(defaultIPv6Bits).of(ip)
+	key, err := keyfunc.IP().Parse(ip)
 	if err != nil {
 		return core.Check{}, fmt.Errorf("rule %q: %w", r.name, err)
 	}
-	return r.counter("", plan).FallbackCheck(key), nil
+	return r.check(keyfunc.FallbackKey(key), plan), nil
 }
 
 // LimitOf returns the limit of a stored counter, whose key is a [core.Check]'s Key; plan may be "".
 func (r *Rule) LimitOf(storedKey, plan string) core.Limit {
-	key, marked := strings.CutPrefix(storedKey, "~")
-	if marked && !strings.HasPrefix(key, "~") {
-		key = "" // an unknown caller
-	}
-	return r.allowance(key, plan).limit
+	return r.allowance(keyfunc.CallerKey(storedKey), plan).limit
 }
 
 // Listed reports whether a caller, named as for [Rule.Check], is on the deny list or else on the allow list.
 // The lists' addresses are consulted only if the rule's key is the IP address.
 func (r *Rule) Listed(caller string) (denied, allowed bool) {
-	key, err := r.key.of(caller)
+	key, err := r.key.f.Parse(caller)
 	if err != nil {
 		return false, false
 	}
 	var ip netip.Addr
-	if prefix, err := parseRange(caller); err == nil && r.key.shared {
+	if prefix, err := clientip.ParseClients(caller); err == nil && r.key.shared {
 		ip = prefix.Addr()
 	}
 	denied = r.deny.has(key, ip)
@@ -101,8 +96,6 @@ func (r *Rule) allowance(key, plan string) allowance {
 	return r.limit
 }
 
-// counter leaves the spelling of counters to the gate. Its Key only says that keys are final.
-func (r *Rule) counter(key, plan string) gate.Rule {
-	final := func(keyfunc.Request) string { return key }
-	return gate.Rule{Name: r.name, Key: final, Limit: r.allowance(key, plan).limit, OnFailure: r.onFailure}
+func (r *Rule) check(storedKey, plan string) core.Check {
+	return core.Check{Name: r.name, Key: storedKey, Limit: r.LimitOf(storedKey, plan), OnFailure: r.onFailure}
 }

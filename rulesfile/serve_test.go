@@ -115,6 +115,24 @@ func TestChecksAndUsageFindTheMiddlewaresCounter(t *testing.T) {
 	})
 }
 
+func TestAFileNamesTheCallersOfAWrappedKeyFunction(t *testing.T) {
+	keys := map[string]keyfunc.Func{
+		"token": func(r keyfunc.Request) string { return "v2:" + keyfunc.APIKey("K")(r) },
+		"site": func(r keyfunc.Request) string {
+			if key := keyfunc.IP()(r); key != anyone {
+				return key
+			}
+			return "office"
+		},
+	}
+	for name, caller := range map[string]string{"token": secret, "site": "office"} {
+		path := save(t, oneRule("key: func "+name, limit, "deny: {keys: "+caller+"}"))
+		h := serve(t, open(t, path, rulesfile.Config{Keys: keys}).Rule("r"))
+		assert.Equal(t, 403, get(h, anyone, "K", secret).Code, name)
+		assert.Equal(t, 200, get(h, "192.0.2.1", "K", "another").Code, name)
+	}
+}
+
 func TestCodeAddsToAFileRule(t *testing.T) {
 	g := newGate(t, core.Config{}, gate.Config{})
 	for _, text := range []string{"limit: 5/hour", "limit: 2 in flight", "limit: unlimited"} {

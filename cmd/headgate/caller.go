@@ -2,14 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/headgate/headgate/gate"
 	"github.com/headgate/headgate/internal/clientip"
+	"github.com/headgate/headgate/internal/digest"
 	"github.com/headgate/headgate/keyfunc"
 	"github.com/headgate/headgate/rulesfile"
 )
@@ -23,9 +23,6 @@ type caller struct {
 	lists notes    // of the rules file that they are on
 	plain bool     // neither an address nor an API key, as far as can be told
 }
-
-// digest is what keyfunc.Digest gives, or all of sha256sum's digits.
-var digest = regexp.MustCompile(`^(?i)(sha256:[0-9a-f]{32})(?:[0-9a-f]{32})?$`)
 
 // ipv6Lengths are the usual groupings of IPv6. A rules file adds its own.
 var ipv6Lengths = []int{64, 56, 48, 128}
@@ -44,7 +41,7 @@ func callerFrom(ctx context.Context, con console, opts *options, l *limits) (*ca
 		key := unspell(opts.key)
 		return &caller{label: spell(key), keys: []string{key}}, nil
 	case opts.key == "" && len(opts.args) == 1 && opts.args[0] != "":
-		return namedCaller(opts.args[0], l), nil
+		return namedCaller(opts.args[0], l)
 	default:
 		return nil, usage("name one caller: a user ID, an IP address, --api-key or --key")
 	}
@@ -52,49 +49,63 @@ func callerFrom(ctx context.Context, con console, opts *options, l *limits) (*ca
 
 func secretCaller(secret string, l *limits) (*caller, error) {
 	// In an Authorization header the scheme is dropped, and in any other it is part of the key.
-	bare, whole := keyfunc.APIKey("Authorization").Of(secret), keyfunc.APIKey("X-API-Key").Of(secret)
-	if bare == "" || strings.Contains(secret, "\n") {
+	bare, bareErr := keyfunc.APIKey("Authorization").Parse(secret)
+	whole, wholeErr := keyfunc.APIKey("X-API-Key").Parse(secret)
+	if bareErr != nil || wholeErr != nil || strings.Contains(secret, "\n") {
 		return nil, usage("standard input must hold one API key, on one line")
 	}
-	c := namedCaller(bare, l)
+	c, err := namedCaller(bare, l)
+	if err != nil {
+		return nil, err
+	}
 	c.add(whole)
 	return c, nil
 }
 
-func namedCaller(id string, l *limits) *caller {
-	if m := digest.FindStringSubmatch(id); m != nil {
-		id = strings.ToLower(m[1])
+func namedCaller(id string, l *limits) (*caller, error) {
+	c := &caller{plain: true}
+	if key, err := digest.Parse(id); err == nil {
+		id, c.plain = key, false
 	}
-	_, isAddress := clientip.Parse(strings.TrimSpace(id))
-	if _, err := netip.ParsePrefix(id); err == nil || id == clientip.Unix {
-		isAddress = true
+	c.label = spell(id)
+	c.add(keyfunc.StoredKey(id))
+	if key, err := keyfunc.IP().Parse(id); err == nil {
+		c.add(keyfunc.FallbackKey(key))
+	} else if errors.Is(err, clientip.ErrZone) {
+		return nil, usage(clientip.ErrZone.Error())
 	}
-	c := &caller{label: spell(id), plain: !isAddress && !digest.MatchString(id)}
-	byID := gate.Rule{Key: keyfunc.User("id")} // the gate knows how keys are spelled
-	c.add(byID.Check(id).Key)
-	if isAddress {
-		c.add(byID.FallbackCheck(id).Key)
-		for _, bits := range ipv6Lengths {
-			c.add(keyfunc.IPv6Prefix(bits).Of(id))
+	for _, bits := range ipv6Lengths {
+		if key, err := keyfunc.IPv6Prefix(bits).Parse(id); err == nil {
+			c.plain = false
+			c.add(key)
 		}
+	}
+	if prefix, err := netip.ParsePrefix(id); err == nil { // the key of a rule with any other length
+		c.plain = false
+		c.add(prefix.Masked().String())
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.rules)) {
-		if l.only == "" || l.only == name {
-			c.consult(l.rules[name], id)
+		if l.only != "" && l.only != name {
+			continue
+		}
+		// A caller need not fit every rule, but a misplaced zone is a mistake under any.
+		if err := c.consult(l.rules[name], id); errors.Is(err, clientip.ErrZone) {
+			return nil, usage(err.Error())
 		}
 	}
-	return c
+	return c, nil
 }
 
 // consult adds the caller's key under a rule of the file, and notes the rule's lists.
-func (c *caller) consult(rule *rulesfile.Rule, id string) {
+func (c *caller) consult(rule *rulesfile.Rule, id string) error {
 	check, err := rule.Check(id, "")
-	everyones := check.Key == keyfunc.Global().Of("")
-	digested := strings.Count(check.Key, "sha256:") > strings.Count(strings.ToLower(id), "sha256:") // an argument is no secret
-	if err != nil || digested {
-		return
+	if err != nil {
+		return err
 	}
-	if !everyones {
+	if digest.Count(check.Key) > digest.Count(id) {
+		return nil // the rule took the argument for a secret, which it must not be
+	}
+	if check.Key != keyfunc.Global().Of("") {
 		c.add(check.Key)
 	}
 	if denied, allowed := rule.Listed(id); denied {
@@ -102,6 +113,7 @@ func (c *caller) consult(rule *rulesfile.Rule, id string) {
 	} else if allowed {
 		c.lists.add("On the allow list of " + spell(rule.Name()) + ", which does not count them.")
 	}
+	return nil
 }
 
 func (c *caller) add(key string) {

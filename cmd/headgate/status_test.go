@@ -27,6 +27,16 @@ func TestAddressFindsItsGroupAndItsUnknownCallers(t *testing.T) {
 	s.run(exitBad, "status", "1.2.3.4")
 }
 
+func TestAZoneWithALengthIsAUsageError(t *testing.T) {
+	path := writeFile(t, "rules: {r: {key: [user id, ip], limit: 1/hour}}")
+	s, _ := standalone(t)
+	for _, args := range [][]string{{"reset", "fe80::1%eth0/64"}, {"status", "alice|fe80::1%eth0/64", "--rules", path}} {
+		r := headgate(t, s.url, "", args...)
+		assert.Equal(t, exitUsage, r.code)
+		assert.Contains(t, r.stderr, "IPv6 zone")
+	}
+}
+
 func TestResetTouchesOneCallerAndOneRule(t *testing.T) {
 	_, server := standalone(t)
 	s, other := newService(t, server.Client(), "redis://"+server.Addr, "a*[b]"), newService(t, server.Client(), "redis://"+server.Addr, "axb")
