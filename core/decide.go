@@ -199,7 +199,7 @@ func (c *Check) validate(v verb) error {
 	case c.Limit.spec.Kind != algo.InFlight:
 		return cmp.Or(c.Limit.Validate(), c.Limit.validateFor(v.mode))
 	case v.mode == algo.Take && v.reservation == nil:
-		return errors.New("an InFlight limit needs Reserve, so that its slots can be released")
+		return errors.New("an InFlight limit needs Reserve or Acquire, so that its slots can be released")
 	case c.MaxWait > 0:
 		return errors.New("an InFlight limit takes no MaxWait, since nobody knows when a slot will be free")
 	case c.Cost > algo.MaxSlots && c.Cost <= c.Limit.spec.Cap:

@@ -180,3 +180,6 @@ func (d *Decision) Tighter(other *Decision) bool {
 }
 
 func (d *Decision) callsLeft() int64 { return d.Remaining / max(d.cost, 1) }
+
+// isGuess reports whether a refusal's RetryAfter is only a guess.
+func (d *Decision) isGuess() bool { return d.slots || d.awaitsSettle }

@@ -58,7 +58,7 @@ func SlidingWindow(n int64, per time.Duration) Limit { return newLimit(algo.Slid
 // request, so its memory grows with n.
 func SlidingLog(n int64, per time.Duration) Limit { return newLimit(algo.Log, n, per) }
 
-// InFlight allows n at once, across all processes. It needs [Limiter.Reserve] or
+// InFlight allows n at once, across all processes. It needs [Limiter.Reserve], [Limiter.Acquire] or
 // a middleware, which free the slots. Those of a process that dies are free within 10 s.
 // A check's cost is the slots that it takes, at most 1,000.
 func InFlight(n int64) Limit {

@@ -30,6 +30,8 @@ type lines struct {
 type line struct {
 	places []place
 	cost   float64 // of all of them
+	// restEnds is when the line's last rest is over; see restEvery.
+	restEnds time.Time
 }
 
 type place struct {
@@ -157,7 +159,7 @@ func (ls *lines) newWaiter(checks []Check, bounded bool) *waiter {
 	return &waiter{ticket: ls.lastTicket, bounded: bounded, checks: own, wake: make(chan struct{}, 1)}
 }
 
-// stand puts w in the line of each check that it must wait for. pause is zero if only slots have refused it. It reports
+// stand puts w in the line of each check that it must wait for. pause is zero if nobody knows how long that will be. It reports
 // whether w is first in all of its lines. ok is false if a line is full, or if those in it will use up more than slack.
 //
 // A call waits either for slots or for its other limits, and has no place in the lines of the rest. A wait
@@ -166,7 +168,7 @@ func (ls *lines) stand(w *waiter, results []Decision, pause, slack time.Duration
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	w.due = time.Now().Add(pause)
-	forSlots := pause == 0
+	forSlots := pause == 0 && !slices.ContainsFunc(results, func(d Decision) bool { return d.awaitsSettle })
 	var awaited algo.CounterID
 	for i := range w.checks {
 		c, id := &w.checks[i], lineOf(&w.checks[i])
@@ -174,7 +176,7 @@ func (ls *lines) stand(w *waiter, results []Decision, pause, slack time.Duration
 			continue
 		}
 		if !slices.Contains(w.lines, id) {
-			if !ls.mayJoinLocked(w, c, slack) {
+			if ls.isFullLocked(w, c) || (!results[i].awaitsSettle && ls.outlastsLocked(c, slack)) {
 				return false, false
 			}
 			ls.joinLocked(w, c)
@@ -216,23 +218,26 @@ func (ls *lines) moveFollowersLocked(w *waiter, from, to algo.CounterID) {
 	})
 }
 
-func (ls *lines) mayJoinLocked(w *waiter, c *Check, slack time.Duration) bool {
+func (ls *lines) isFullLocked(w *waiter, c *Check) bool {
+	ln := ls.waiting[lineOf(c)]
+	return w.bounded && ln != nil && len(ln.places) >= cmp.Or(c.MaxQueue, defaultMaxQueue)
+}
+
+// outlastsLocked reports whether those in c's line will use up more than slack.
+func (ls *lines) outlastsLocked(c *Check, slack time.Duration) bool {
 	id := lineOf(c)
 	ln := cmp.Or(ls.waiting[id], &line{})
-	if w.bounded && len(ln.places) >= cmp.Or(c.MaxQueue, defaultMaxQueue) {
-		return false
-	}
 	// A window may serve a whole allowance the moment it turns, and a quota's period can be shorter than
 	// its longest. A bucket serves at its rate, which its RetryAfter has allowed for.
 	periods := max(ln.cost/float64(c.Limit.spec.Cap)-1, 0) * 0.9
-	return id.Kind == algo.Bucket || periods*float64(duration(id.Period)) <= float64(slack)
+	return id.Kind != algo.Bucket && periods*float64(duration(id.Period)) > float64(slack)
 }
 
 func (ls *lines) joinLocked(w *waiter, c *Check) {
 	id := lineOf(c)
 	ln := ls.waiting[id]
 	if ln == nil {
-		ln = &line{}
+		ln = &line{restEnds: time.Now()}
 		ls.waiting[id] = ln
 		ls.count.Store(int64(len(ls.waiting)))
 	}
@@ -288,4 +293,28 @@ func (ls *lines) wakeFirst(ops []algo.Op) {
 			ln.places[0].waiter.poke()
 		}
 	}
+}
+
+// restIfDue starts a rest in the line for each op's slots, if it has had none for restEvery.
+func (ls *lines) restIfDue(ops []algo.Op) {
+	if !ls.anyWaiting() {
+		return
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for i := range ops {
+		if ln := ls.waiting[ops[i].Counter()]; ln != nil && time.Since(ln.restEnds) > restEvery {
+			ln.restEnds = time.Now().Add(restFor)
+		}
+	}
+}
+
+// restLeft returns how much longer w's lines are resting.
+func (ls *lines) restLeft(w *waiter) (left time.Duration) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, id := range w.lines {
+		left = max(left, time.Until(ls.waiting[id].restEnds))
+	}
+	return left
 }

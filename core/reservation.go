@@ -59,8 +59,13 @@ const (
 // for [InFlight] limits. The checks' costs are estimates, which stand unless
 // they are settled. Slots are held until [Reservation.Release], so defer that.
 func (l *Limiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, error) {
+	return l.reserve(ctx, verb{mode: algo.Take}, checks)
+}
+
+func (l *Limiter) reserve(ctx context.Context, v verb, checks []Check) (*Reservation, error) {
 	r := &Reservation{limiter: l, checks: len(checks)}
-	if err := l.call(ctx, verb{mode: algo.Take, reservation: r}, checks, &r.Decision); err != nil {
+	v.reservation = r
+	if err := l.call(ctx, v, checks, &r.Decision); err != nil {
 		return nil, err
 	}
 	r.mu.Lock()
@@ -184,7 +189,9 @@ func (r *Reservation) Release() {
 	if r.renewal != nil {
 		r.renewal.Stop()
 		_, _ = r.limiter.settleOnRedis(context.Background(), slots) // the ledger has any that are not freed
+		r.limiter.lines.restIfDue(slots)
 	}
+	r.limiter.lines.wakeFirst(slots)
 }
 
 // renew extends the slots' leases, which also tells Redis of slots that were granted without it.

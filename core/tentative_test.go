@@ -3,6 +3,7 @@ package core_test
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -58,4 +59,28 @@ func TestCallsThatComeAtOnceSeeEachOthersTentativeCharges(t *testing.T) {
 		}
 		assert.Equal(t, 10*3, short)
 	})
+}
+
+func TestMaxWaitWaitsForTentativeCharges(t *testing.T) {
+	for _, limit := range append(countingLimits(2), core.SlidingLog(2, day).WithLockout(day)) {
+		synctest.Test(t, func(t *testing.T) {
+			l := open(t, core.Config{}, nil)
+			check := tentative(core.Check{Limit: limit, MaxWait: 900 * time.Millisecond}, 1)
+			together(20, func(int) {
+				r := l.reserve(check)
+				assert.True(t, r.Decision.Allowed, limit)
+				time.Sleep(20 * time.Millisecond)
+				l.settle(r, 0)
+			})
+
+			stands, start := l.reserve(tentative(check, 2)), time.Now()
+			assert.Equal(t, time.Second, l.reserve(check).Decision.RetryAfter, limit)
+			assert.Equal(t, check.MaxWait, time.Since(start), "it waits for as long as it may")
+
+			time.AfterFunc(100*time.Millisecond, stands.Release)
+			start = time.Now()
+			assert.Greater(t, l.reserve(check).Decision.RetryAfter, time.Hour, limit)
+			assert.Less(t, time.Since(start), 200*time.Millisecond, "and no longer once the charge stands")
+		})
+	}
 }

@@ -5,17 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// Nothing tells when another process frees a slot, so the first waiter asks at intervals that double
-// from firstPoll to lastPoll. Shorter ones load Redis, and longer ones leave a slot idle.
+// Nothing tells when another process frees a slot, so the first waiter asks at intervals that double from firstPoll
+// to lastPoll. Shorter ones load Redis, and longer ones leave a slot idle. A wait for tentative charges does the same.
 const (
 	firstPoll = 10 * time.Millisecond
-	lastPoll  = 200 * time.Millisecond
+	lastPoll  = 50 * time.Millisecond
+)
+
+// A process whose slots pass straight from one of its calls to the next would keep them for ever. So once in every
+// restEvery, its waiters leave a freed slot alone until the other processes have polled.
+const (
+	restEvery = time.Second
+	restFor   = lastPoll + 10*time.Millisecond
 )
 
 // Why [Limiter.Wait] or [Limiter.Acquire] gave up. Each comes wrapped, with the check's name.
@@ -43,26 +49,17 @@ func (l *Limiter) Wait(ctx context.Context, checks ...Check) (d Decision, err er
 // Acquire is [Limiter.Wait] for checks that may have [InFlight] limits. Their slots are held until release
 // is called; calling it again does nothing. After an error nothing is charged or held, and release is nil.
 //
-// A release wakes this process's next waiter at once. A slot that is freed in any other way is found within
-// 200 ms, by polling. Nobody knows when that will be, so a wait for a slot lasts until ctx ends.
+// A release wakes this process's next waiter at once, and other processes find the slot by polling.
+// Nobody knows when one will be free, so a wait for a slot lasts until ctx ends.
 func (l *Limiter) Acquire(ctx context.Context, checks ...Check) (release func(), err error) {
-	r := &Reservation{limiter: l, checks: len(checks)}
-	if err := l.call(ctx, verb{mode: algo.Take, wait: true, reservation: r}, checks, &r.Decision); err != nil {
+	r, err := l.reserve(ctx, verb{mode: algo.Take, wait: true}, checks)
+	if err != nil {
 		return nil, err
 	}
 	if err := r.Decision.Err(); err != nil {
 		return nil, err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	slots := r.slots(1)
-	if l.redis != nil && len(slots) > 0 {
-		r.renewal = time.AfterFunc(renewEvery, r.renew)
-	}
-	return sync.OnceFunc(func() {
-		r.Release()
-		l.lines.wakeFirst(slots)
-	}), nil
+	return r.Release, nil
 }
 
 // Err returns a refusal of the limiter's as the error that [Limiter.Wait] gives for it, and otherwise nil.
@@ -87,11 +84,9 @@ func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.
 		if err := l.decide(ctx, v, checks, room, d, results); err != nil || d.Reason != OverLimit {
 			return err
 		}
-		if v.wait {
-			dropSlotGuesses(checks, d, results)
-		}
+		certain := certainWait(results)
 		left := timeLeft(ctx, v, start, checks, results)
-		if d.RetryAfter > left {
+		if certain > left || left <= 0 {
 			return nil
 		}
 		if v.waiter == nil {
@@ -100,7 +95,7 @@ func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.
 		if v.waiter == nil {
 			return nil
 		}
-		first, ok := l.lines.stand(v.waiter, results, d.RetryAfter, left-d.RetryAfter)
+		first, ok := l.lines.stand(v.waiter, results, certain, left-certain)
 		if !ok {
 			return nil
 		}
@@ -108,30 +103,32 @@ func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.
 		switch {
 		case !first:
 			pause = left // those ahead wake it
-		case d.RetryAfter > 0:
-			pause = d.RetryAfter
+		case certain > 0:
+			pause = certain
 		default:
-			pause = poll - rand.N(poll/4) // so that processes do not ask in step
+			pause = min(poll-rand.N(poll/4), left) // not in step with other processes
 			poll = min(2*poll, lastPoll)
 		}
 		if err := l.sleep(ctx, pause, v.waiter.wake); err != nil {
 			return err
 		}
+		if rest := l.lines.restLeft(v.waiter); rest > 0 {
+			if err := l.sleep(ctx, rest, nil); err != nil {
+				return err
+			}
+		}
 	}
 }
 
-// dropSlotGuesses leaves in d only the wait that is certain, which is zero if nothing but slots refused.
-// A slot may be free at any moment, so its guess is no reason to give up or to sleep.
-func dropSlotGuesses(checks []Check, d *Decision, results []Decision) {
-	for i := range checks {
-		if checks[i].Limit.Kind() == KindInFlight {
-			results[i].RetryAfter = 0
+// certainWait returns how long a refused call is sure to be refused. Slots and tentative charges
+// may come back at any moment, so their guesses are no reason to give up or to sleep.
+func certainWait(results []Decision) (wait time.Duration) {
+	for i := range results {
+		if d := &results[i]; !d.Allowed && !d.isGuess() {
+			wait = max(wait, d.RetryAfter)
 		}
 	}
-	*d = results[0]
-	for i := 1; i < len(results); i++ {
-		d.merge(&results[i])
-	}
+	return wait
 }
 
 // timeLeft returns how much longer a refused call may wait, which its least patient refusing check decides.

@@ -137,3 +137,27 @@ func TestARequestThatGivesUpOnASlowRedisIsChargedNothing(t *testing.T) {
 	proxy.Heal()
 	assert.Eventually(t, func() bool { return peek(t, l, plenty).Used == 1 && peek(t, l, oneSlot).Allowed }, 5*time.Second, 10*time.Millisecond)
 }
+
+func TestABusyInstanceDoesNotKeepAllTheSlots(t *testing.T) {
+	server, slot := redistest.Start(t), core.Check{Name: "slot", Limit: core.InFlight(1)}
+	busy := newClient(newLimiter(t, core.Config{Redis: server.Client()}), taking(30*time.Millisecond), slot)
+	other := newClient(newLimiter(t, core.Config{Redis: server.Client()}), answering(http.StatusOK, nil), slot)
+	var served atomic.Int64
+	var callers sync.WaitGroup
+	ctx, stop := context.WithCancel(t.Context())
+	for range 4 {
+		callers.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = get(ctx, busy, "http://vendor.test")
+				served.Add(1)
+			}
+		})
+	}
+	for range 3 {
+		before := served.Load()
+		require.Eventually(t, func() bool { return served.Load() > before+3 }, 20*time.Second, time.Millisecond)
+		assert.NoError(t, getWithin(20*time.Second, other, "http://vendor.test"))
+	}
+	stop()
+	callers.Wait()
+}
