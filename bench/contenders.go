@@ -24,6 +24,9 @@ type contender struct {
 	flooded bool // A used-up key floods its limiter while it is timed.
 	open    func(setup) decider
 	build   func(setup) app
+
+	// protocol pairs it with its baseline, in a scenario that has several.
+	protocol string
 }
 
 // A role says what a contender's figures are for.

@@ -51,6 +51,7 @@ func adapterScenarios() []scenario {
 		onEcho5.inProcess("echo RateLimiter", ownEcho5, halfTheAddedTime),
 		onFiber.inProcess("fiber limiter", ownFiber, noMoreAddedTime),
 		onFiber3.inProcess("fiber limiter", ownFiber3, noMoreAddedTime),
+		interceptorScenario(),
 	}
 }
 
@@ -84,12 +85,14 @@ func (f framework[M]) against(other, ours contender) []contender {
 }
 
 func (f framework[M]) withHeadgate(name string, a algorithm) contender {
-	return f.with(name, func(s setup) M {
-		// Failing closed turns a degraded answer into a 503, which does not count.
-		g, err := gate.New(gate.Config{Limiter: s.limiter(core.Config{OnFailure: core.FailClosed})})
-		s.check(err)
-		return f.headgate(g, gate.Rule{Name: "key", Key: keyfunc.Header(keyHeader), Limit: a(s.limit, period)})
-	})
+	return f.with(name, func(s setup) M { return f.headgate(s.gateAndRule(a)) })
+}
+
+func (s setup) gateAndRule(a algorithm) (*gate.Gate, gate.Rule) {
+	// Failing closed turns a degraded answer into a 503, which does not count.
+	g, err := gate.New(gate.Config{Limiter: s.limiter(core.Config{OnFailure: core.FailClosed})})
+	s.check(err)
+	return g, gate.Rule{Name: "key", Key: keyfunc.Header(keyHeader), Limit: a(s.limit, period)}
 }
 
 func (f framework[M]) withUlule(name string, newLimiter func(setup) *limiter.Limiter) contender {

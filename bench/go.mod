@@ -3,6 +3,7 @@ module github.com/headgate/headgate/bench
 go 1.26.0
 
 require (
+	connectrpc.com/connect v1.21.1
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/gin-gonic/gin v1.12.0
 	github.com/go-redis/redis_rate/v10 v10.0.1
@@ -13,12 +14,15 @@ require (
 	github.com/prometheus/client_golang v1.25.0
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/headgate/headgate v0.1.0
+	github.com/headgate/headgate/contrib/connectmw v0.1.0
+	github.com/headgate/headgate/contrib/grpcmw v0.1.0
 	github.com/headgate/headgate/contrib/otelmetrics v0.1.0
 	github.com/headgate/headgate/contrib/prommetrics v0.1.0
 	github.com/stretchr/testify v1.12.1
 	github.com/ulule/limiter/v3 v3.11.2
 	github.com/valyala/fasthttp v1.78.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
+	google.golang.org/grpc v1.85.0
 )
 
 require (
@@ -62,6 +66,7 @@ require (
 	golang.org/x/net v0.62.0 // indirect
 	golang.org/x/text v0.43.0 // indirect
 	golang.org/x/time v0.15.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20261202194610-22e8acf14972 // indirect
 )
 
 require (
@@ -90,13 +95,15 @@ require (
 	go.uber.org/atomic v1.12.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.6 // indirect
 	golang.org/x/sys v0.50.0 // indirect
-	google.golang.org/protobuf v1.36.12 // indirect
+	google.golang.org/protobuf v1.36.12
 )
 
 replace (
 	github.com/headgate/headgate => ../
+	github.com/headgate/headgate/contrib/connectmw => ../contrib/connectmw
 	github.com/headgate/headgate/contrib/echo5mw => ../contrib/echo5mw
 	github.com/headgate/headgate/contrib/fiber3mw => ../contrib/fiber3mw
+	github.com/headgate/headgate/contrib/grpcmw => ../contrib/grpcmw
 	github.com/headgate/headgate/contrib/otelmetrics => ../contrib/otelmetrics
 	github.com/headgate/headgate/contrib/prommetrics => ../contrib/prommetrics
 )

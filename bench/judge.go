@@ -51,10 +51,17 @@ func (r result) fastest(among role) (best row, found bool) {
 	return best, found
 }
 
+// baselineOf returns the fastest baseline of a row's own protocol.
+func (r result) baselineOf(of row) (best row, found bool) {
+	r.rows = slices.DeleteFunc(slices.Clone(r.rows), func(other row) bool { return other.protocol != of.protocol })
+	return r.fastest(baseline)
+}
+
 func (r result) compare(row row) comparison {
 	fastestRival, _ := r.fastest(rival)
-	bare, _ := r.fastest(baseline)
-	return comparison{ours: row.sample, rival: fastestRival.sample, baseline: bare.sample, rivals: r.rivals()}
+	bare, _ := r.baselineOf(row)
+	rivalBare, _ := r.baselineOf(fastestRival)
+	return comparison{ours: row.sample, rival: fastestRival.sample, baseline: bare.sample, rivalBaseline: rivalBare.sample, rivals: r.rivals()}
 }
 
 // rivals returns the figures of the rivals that ran, by name.
@@ -95,7 +102,7 @@ func (r result) beats(a, b row) bool {
 func (r result) score(row row) float64 {
 	switch r.scenario.basis {
 	case byAddedTime:
-		if _, found := r.fastest(baseline); !found {
+		if _, found := r.baselineOf(row); !found {
 			return math.NaN()
 		}
 		return r.compare(row).added(row.sample)
@@ -153,7 +160,7 @@ func (r result) multiples(rows []row, of row) []float64 {
 
 // overhead says what the row costs beside the baseline, if there is one.
 func (r result) overhead(row row) string {
-	bare, found := r.fastest(baseline)
+	bare, found := r.baselineOf(row)
 	switch {
 	case !found || row.role == baseline:
 		return "-"
@@ -184,6 +191,9 @@ func (r result) verdict(row row) verdict {
 		if _, found := r.fastest(needed); !found {
 			return unjudged
 		}
+	}
+	if r.scenario.basis == byAddedTime && math.IsNaN(r.ratio(row)) { // Its own baseline, or the rival's, did not run.
+		return unjudged
 	}
 	c := r.compare(row)
 	for _, name := range target.needsRivals {

@@ -18,6 +18,7 @@ type target struct {
 // A comparison is one contender's figures, with the fastest rival's and the baseline's.
 type comparison struct {
 	ours, rival, baseline sample
+	rivalBaseline         sample            // differs from baseline if the rival has another protocol
 	rivals                map[string]sample // every rival's, by name
 }
 
