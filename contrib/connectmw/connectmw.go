@@ -31,13 +31,14 @@ func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 		if req.Spec().IsClient {
 			return next(ctx, req)
 		}
-		v := i.guard.Decide(&source{ctx: ctx, call: req, method: req.HTTPMethod(), header: req.Header()})
+		s := &source{ctx: ctx, call: req, method: req.HTTPMethod(), header: req.Header()}
+		v := i.guard.Decide(s)
 		err = errPanicked
 		defer func() {
 			settle(&v, err)
 			// Responses and errors may be shared between calls, so the headers go on the call itself.
 			if call, ok := connect.CallInfoForHandlerContext(ctx); ok {
-				setHeaders(call.ResponseHeader(), &v)
+				setHeaders(call.ResponseHeader(), &v, s.room[:0])
 			}
 			if err == nil && res != nil {
 				dropDuplicates(res.Header(), &v)
@@ -52,10 +53,11 @@ func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 
 func (i interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) (err error) {
-		v := i.guard.Decide(&source{ctx: ctx, call: conn, method: http.MethodPost, header: conn.RequestHeader()})
+		s := &source{ctx: ctx, call: conn, method: http.MethodPost, header: conn.RequestHeader()}
+		v := i.guard.Decide(s)
 		err = errPanicked
 		defer func() { settle(&v, err) }()
-		setHeaders(conn.ResponseHeader(), &v)
+		setHeaders(conn.ResponseHeader(), &v, s.room[:0])
 		if v.Response != nil {
 			return refusal(ctx, &v)
 		}

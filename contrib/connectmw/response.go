@@ -46,9 +46,8 @@ func describe(ctx context.Context, v *gate.Verdict) (connect.Code, error) {
 	}
 }
 
-// setHeaders applies the verdict's headers.
-func setHeaders(header http.Header, v *gate.Verdict) {
-	values := make([]string, 0, 3) // one allocation serves the usual three headers
+// setHeaders applies the verdict's headers. It stores their values by appending to values.
+func setHeaders(header http.Header, v *gate.Verdict, values []string) {
 	for name, value := range v.Headers() {
 		switch {
 		case value == "":

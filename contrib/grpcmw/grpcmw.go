@@ -23,11 +23,12 @@ import (
 func Unary(g *gate.Gate, rules ...gate.Rule) grpc.UnaryServerInterceptor {
 	guard := g.Guard(rules...)
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (res any, err error) {
-		v := guard.Decide(&source{ctx: ctx, method: info.FullMethod, native: req})
+		s := &source{ctx: ctx, method: info.FullMethod, native: req}
+		v := guard.Decide(s)
 		err = errPanicked
 		defer func() {
 			settle(&v, err)
-			if md := responseMetadata(&v); err != nil || grpc.SetHeader(ctx, md) != nil {
+			if md := responseMetadata(&v, s.room[:0]); err != nil || grpc.SetHeader(ctx, md) != nil {
 				_ = grpc.SetTrailer(ctx, md) // it fails if the caller has gone, and then there is nobody to tell
 			}
 		}()
@@ -96,7 +97,7 @@ func (s *stream) SendMsg(m any) error {
 
 func (s *stream) setMetadata(callErr error) {
 	s.metadataSet.Do(func() {
-		if md := responseMetadata(&s.verdict); callErr != nil || s.SetHeader(md) != nil {
+		if md := responseMetadata(&s.verdict, s.source.room[:0]); callErr != nil || s.SetHeader(md) != nil {
 			s.SetTrailer(md)
 		}
 	})

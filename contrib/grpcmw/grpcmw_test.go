@@ -82,6 +82,20 @@ func TestStackedInterceptorsSendOneSetOfFigures(t *testing.T) {
 	})
 }
 
+func TestHeadersOfYourOwnBecomeMetadata(t *testing.T) {
+	eachMethod(t, func(t *testing.T, call method) {
+		g := newGate(t, gate.Config{OwnHeaders: func(_ keyfunc.Request, limits []core.Decision, h http.Header) {
+			for _, d := range limits {
+				h.Set("Left-"+d.Name, fmt.Sprint(d.Remaining))
+			}
+		}})
+		a := call(serve(t, succeed, slices.Concat(limit(g, perHour("outer", 3)), limit(g, perHour("inner", 5)))), "")
+		assert.Equal(t, []string{"2"}, a.header["left-outer"])
+		assert.Equal(t, []string{"4"}, a.header["left-inner"])
+		assert.Equal(t, []string{"2"}, a.header[remaining])
+	})
+}
+
 func TestRetryInfoCoversAnOuterLimit(t *testing.T) {
 	eachMethod(t, func(t *testing.T, call method) {
 		g := newGate(t, gate.Config{})

@@ -47,17 +47,16 @@ func describe(ctx context.Context, v *gate.Verdict) (code codes.Code, message st
 	}
 }
 
-// responseMetadata returns the verdict's headers.
+// responseMetadata returns the verdict's headers. It stores their values by appending to values.
 //
 // Metadata that was set cannot be taken back, so call it as late as possible: by then it is empty if an inner
 // interceptor has a tighter limit to show. A failed call sends it as trailers, because a client's retry policy
 // does not retry a call that has received headers.
-func responseMetadata(v *gate.Verdict) metadata.MD {
+func responseMetadata(v *gate.Verdict, values []string) metadata.MD {
 	if v.Context == nil && v.Response == nil {
 		return nil
 	}
 	md := metadata.MD{}
-	values := make([]string, 0, 3) // one allocation serves the usual three headers
 	for name, value := range v.Headers() {
 		if value != "" && !httpOnly(name) {
 			values = append(values, value)
