@@ -145,7 +145,7 @@ func connectCall(s setup) (ctx context.Context, req connect.AnyRequest, info con
 func connectUnary(s setup, limited bool) decider {
 	res := connect.NewResponse(&emptypb.Empty{})
 	res.Header() // The first call makes the map, and callers must not race for that.
-	handle := func(context.Context, connect.AnyRequest) (connect.AnyResponse, error) { return res, nil }
+	handle := connect.UnaryFunc(func(context.Context, connect.AnyRequest) (connect.AnyResponse, error) { return res, nil })
 	if limited {
 		handle = connectmw.New(s.gateAndRule(core.SlidingWindow)).WrapUnary(handle)
 	}

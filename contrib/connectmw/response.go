@@ -78,7 +78,7 @@ func dropDuplicates(header http.Header, v *gate.Verdict) {
 		return
 	}
 	for name := range v.Headers() {
-		if _, ok := header[name]; ok { // even a delete of nothing would race on a shared response
+		if len(header[name]) > 0 { // even a delete of nothing would race on a shared response
 			delete(header, name)
 		}
 	}
