@@ -19,9 +19,9 @@ const module = "github.com/headgate/headgate/"
 // layers runs from the top down. A package may import only those in later rows. A package that is not listed
 // belongs to the row of its nearest listed parent.
 var layers = [][]string{
-	{"cmd", "examples", "internal/adaptertest", "internal/tally/tallytest"},
+	{"cmd", "examples", "adapter/adaptertest", "adapter/metrickit/metrictest"},
 	{"nethttp", "ginmw", "echomw", "fibermw", "contrib", "rulesfile"},
-	{"adapter", "internal/tally", "core/inspect"},
+	{"adapter", "core/inspect"},
 	{"gate", "outbound"},
 	{"keyfunc", "core"},
 	{"core/internal/ledger", "core/internal/shortcut"},
@@ -65,6 +65,18 @@ func TestInnerPackagesKnowNoFramework(t *testing.T) {
 			}
 			if ours, ok := strings.CutPrefix(imported, module); ok {
 				imports = appendNew(imports, plain[ours]...)
+			}
+		}
+	}
+}
+
+// Users may pair a contrib module with a later root, in which anything internal may have changed.
+func TestContribImportsNothingInternalToTheRoot(t *testing.T) {
+	for dir, imports := range readImports(t, true) {
+		for _, imported := range imports {
+			ours, ok := strings.CutPrefix(imported, module)
+			if ok && under(dir, "contrib") && !under(ours, "contrib") && slices.Contains(strings.Split(ours, "/"), "internal") {
+				t.Errorf("%s or its tests import %s", dir, imported)
 			}
 		}
 	}

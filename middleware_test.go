@@ -18,15 +18,15 @@ import (
 	"github.com/labstack/echo/v4"
 	echomiddleware "github.com/labstack/echo/v4/middleware"
 
+	"github.com/headgate/headgate/adapter/adaptertest"
+	"github.com/headgate/headgate/adapter/adaptertest/fasttest"
 	"github.com/headgate/headgate/echomw"
 	"github.com/headgate/headgate/fibermw"
 	"github.com/headgate/headgate/ginmw"
-	"github.com/headgate/headgate/internal/adaptertest"
-	"github.com/headgate/headgate/internal/adaptertest/fasttest"
 	"github.com/headgate/headgate/nethttp"
 )
 
-// TestMiddleware runs the table of behaviours in internal/adaptertest on every adapter and both stores.
+// TestMiddleware runs the table of behaviours in adapter/adaptertest on every adapter and both stores.
 func TestMiddleware(t *testing.T) {
 	gin.SetMode(gin.TestMode)
 	for name, harness := range map[string]adaptertest.Harness{

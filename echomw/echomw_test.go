@@ -8,8 +8,8 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/headgate/headgate/adapter/adaptertest"
 	"github.com/headgate/headgate/echomw"
-	"github.com/headgate/headgate/internal/adaptertest"
 )
 
 func TestAHandlersErrorReachesEchoWithTheHeaders(t *testing.T) {

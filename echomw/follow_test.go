@@ -12,10 +12,10 @@ import (
 	"github.com/labstack/echo/v4/middleware"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/headgate/headgate/adapter/adaptertest"
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/echomw"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/adaptertest"
 )
 
 // failing returns a server whose handler returns a 404, under a slot and a rule that refunds every known status.

@@ -7,11 +7,11 @@ import (
 	"github.com/gofiber/fiber/v2"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/headgate/headgate/adapter/adaptertest"
+	"github.com/headgate/headgate/adapter/adaptertest/fasttest"
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/fibermw"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/adaptertest"
-	"github.com/headgate/headgate/internal/adaptertest/fasttest"
 	"github.com/headgate/headgate/keyfunc"
 )
 

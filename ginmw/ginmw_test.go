@@ -10,10 +10,10 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/headgate/headgate/adapter/adaptertest"
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/gate"
 	"github.com/headgate/headgate/ginmw"
-	"github.com/headgate/headgate/internal/adaptertest"
 	"github.com/headgate/headgate/keyfunc"
 )
 

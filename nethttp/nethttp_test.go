@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/headgate/headgate/internal/adaptertest"
+	"github.com/headgate/headgate/adapter/adaptertest"
 	"github.com/headgate/headgate/nethttp"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/headgate/headgate/internal/adaptertest"
+	"github.com/headgate/headgate/adapter/adaptertest"
 	"github.com/headgate/headgate/nethttp"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/labstack/echo/v5/middleware"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/headgate/headgate/adapter/adaptertest"
 	"github.com/headgate/headgate/contrib/echo5mw"
-	"github.com/headgate/headgate/internal/adaptertest"
 )
 
 func TestMiddleware(t *testing.T) { adaptertest.Run(t, adaptertest.OverHTTP(build)) }

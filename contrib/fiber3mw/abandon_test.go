@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/headgate/headgate/adapter/adaptertest"
 	"github.com/headgate/headgate/contrib/fiber3mw"
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/adaptertest"
 	"github.com/headgate/headgate/keyfunc"
 )
 

@@ -8,9 +8,9 @@ import (
 	"github.com/gofiber/fiber/v3/middleware/logger"
 	"github.com/gofiber/fiber/v3/middleware/recover"
 
+	"github.com/headgate/headgate/adapter/adaptertest"
+	"github.com/headgate/headgate/adapter/adaptertest/fasttest"
 	"github.com/headgate/headgate/contrib/fiber3mw"
-	"github.com/headgate/headgate/internal/adaptertest"
-	"github.com/headgate/headgate/internal/adaptertest/fasttest"
 )
 
 func TestMiddleware(t *testing.T) {

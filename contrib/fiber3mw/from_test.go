@@ -7,10 +7,10 @@ import (
 	"github.com/gofiber/fiber/v3"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/headgate/headgate/adapter/adaptertest"
+	"github.com/headgate/headgate/adapter/adaptertest/fasttest"
 	"github.com/headgate/headgate/contrib/fiber3mw"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/adaptertest"
-	"github.com/headgate/headgate/internal/adaptertest/fasttest"
 )
 
 func TestFromWorksOnDerivedContextsAndInEarlierMiddleware(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/headgate/headgate/adapter/metrickit"
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/internal/tally"
 )
 
 const (
@@ -34,10 +34,10 @@ func New(provider metric.MeterProvider) (core.Hooks, error) {
 	}
 	meter, o := provider.Meter(scope), new(observer)
 	duration, durationErr := meter.Float64Histogram("headgate.decision.duration", metric.WithUnit("s"),
-		metric.WithDescription(fmt.Sprintf("%s One call in %d is recorded.", tally.DurationHelp, sampling)),
-		metric.WithExplicitBucketBoundaries(tally.Durations.Bounds()...))
+		metric.WithDescription(fmt.Sprintf("%s One call in %d is recorded.", metrickit.DurationHelp, sampling)),
+		metric.WithExplicitBucketBoundaries(metrickit.NewDurations().Bounds()...))
 	batchSize, batchErr := meter.Int64Histogram("headgate.batch.size", metric.WithUnit("{call}"),
-		metric.WithDescription(tally.BatchSizeHelp), metric.WithExplicitBucketBoundaries(tally.BatchSizes.Bounds()...))
+		metric.WithDescription(metrickit.BatchSizeHelp), metric.WithExplicitBucketBoundaries(metrickit.NewBatchSizes().Bounds()...))
 	if err := errors.Join(durationErr, batchErr, o.register(meter)); err != nil {
 		return core.Hooks{}, fmt.Errorf("headgate: creating the metrics: %w", err)
 	}
@@ -55,17 +55,17 @@ func New(provider metric.MeterProvider) (core.Hooks, error) {
 
 // An observer builds its series at collection, which keeps attribute lookups off the path of requests.
 type observer struct {
-	decisions tally.Decisions
-	breakers  tally.Breakers
+	decisions metrickit.Decisions
+	breakers  metrickit.Breakers
 }
 
 func (o *observer) register(meter metric.Meter) error {
 	decisions, decisionsErr := meter.Int64ObservableCounter("headgate.decisions",
-		metric.WithUnit("{decision}"), metric.WithDescription(tally.DecisionsHelp))
+		metric.WithUnit("{decision}"), metric.WithDescription(metrickit.DecisionsHelp))
 	breakerOpen, breakerErr := meter.Int64ObservableGauge("headgate.breaker.open",
-		metric.WithDescription(tally.BreakerOpenHelp))
+		metric.WithDescription(metrickit.BreakerOpenHelp))
 	breakersOpen, breakersErr := meter.Int64ObservableGauge("headgate.breakers.open",
-		metric.WithUnit("{node}"), metric.WithDescription(tally.BreakersOpenHelp))
+		metric.WithUnit("{node}"), metric.WithDescription(metrickit.BreakersOpenHelp))
 	if err := errors.Join(decisionsErr, breakerErr, breakersErr); err != nil {
 		return err
 	}

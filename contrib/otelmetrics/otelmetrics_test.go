@@ -9,9 +9,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
+	"github.com/headgate/headgate/adapter/metrickit/metrictest"
 	"github.com/headgate/headgate/contrib/otelmetrics"
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/internal/tally/tallytest"
 )
 
 func register(tb testing.TB) (core.Hooks, metric.Reader) {
@@ -22,17 +22,17 @@ func register(tb testing.TB) (core.Hooks, metric.Reader) {
 }
 
 func TestMetrics(t *testing.T) {
-	tallytest.Run(t, func(t *testing.T) (core.Hooks, func() tallytest.Values) {
+	metrictest.Run(t, func(t *testing.T) (core.Hooks, func() metrictest.Values) {
 		hooks, reader := register(t)
-		return hooks, func() tallytest.Values { return collect(t, reader) }
+		return hooks, func() metrictest.Values { return collect(t, reader) }
 	}, 16)
 }
 
 // collect names each metric as a Prometheus exporter would.
-func collect(t *testing.T, reader metric.Reader) tallytest.Values {
+func collect(t *testing.T, reader metric.Reader) metrictest.Values {
 	var collected metricdata.ResourceMetrics
 	assert.NoError(t, reader.Collect(t.Context(), &collected))
-	values := tallytest.Values{}
+	values := metrictest.Values{}
 	for _, m := range collected.ScopeMetrics[0].Metrics {
 		name := strings.ReplaceAll(m.Name, ".", "_")
 		if m.Unit == "s" {
@@ -52,7 +52,7 @@ func collect(t *testing.T, reader metric.Reader) tallytest.Values {
 	return values
 }
 
-func addPoints(values tallytest.Values, name string, points []metricdata.DataPoint[int64]) {
+func addPoints(values metrictest.Values, name string, points []metricdata.DataPoint[int64]) {
 	for _, point := range points {
 		key := name
 		for _, attr := range point.Attributes.ToSlice() {
@@ -62,11 +62,11 @@ func addPoints(values tallytest.Values, name string, points []metricdata.DataPoi
 	}
 }
 
-func addHistogram[N int64 | float64](values tallytest.Values, name string, point metricdata.HistogramDataPoint[N]) {
+func addHistogram[N int64 | float64](values metrictest.Values, name string, point metricdata.HistogramDataPoint[N]) {
 	values[name+"_count"], values[name+"_sum"] = float64(point.Count), float64(point.Sum)
 }
 
 func BenchmarkDecision(b *testing.B) {
 	hooks, _ := register(b)
-	tallytest.Benchmark(b, hooks)
+	metrictest.Benchmark(b, hooks)
 }

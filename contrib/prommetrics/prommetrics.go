@@ -11,8 +11,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/headgate/headgate/adapter/metrickit"
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/internal/tally"
 )
 
 // New registers the metrics, and returns the hooks that feed them, for [core.Config].Hooks.
@@ -25,8 +25,8 @@ func New(registerer prometheus.Registerer) (core.Hooks, error) {
 		registerer = prometheus.DefaultRegisterer
 	}
 	c := &collector{
-		durations: tally.Histogram{Scale: &tally.Durations},
-		batches:   tally.Histogram{Scale: &tally.BatchSizes},
+		durations: metrickit.NewDurations(),
+		batches:   metrickit.NewBatchSizes(),
 	}
 	if err := registerer.Register(c); err != nil {
 		return core.Hooks{}, fmt.Errorf("headgate: registering the metrics: %w", err)
@@ -42,11 +42,11 @@ func New(registerer prometheus.Registerer) (core.Hooks, error) {
 }
 
 var (
-	decisions    = describe("decisions_total", tally.DecisionsHelp, "rule", "outcome", "degraded")
-	duration     = describe("decision_duration_seconds", tally.DurationHelp)
-	batchSize    = describe("batch_size", tally.BatchSizeHelp)
-	breakerOpen  = describe("breaker_open", tally.BreakerOpenHelp, "node")
-	breakersOpen = describe("breakers_open", tally.BreakersOpenHelp)
+	decisions    = describe("decisions_total", metrickit.DecisionsHelp, "rule", "outcome", "degraded")
+	duration     = describe("decision_duration_seconds", metrickit.DurationHelp)
+	batchSize    = describe("batch_size", metrickit.BatchSizeHelp)
+	breakerOpen  = describe("breaker_open", metrickit.BreakerOpenHelp, "node")
+	breakersOpen = describe("breakers_open", metrickit.BreakersOpenHelp)
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -55,9 +55,9 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 // A collector builds its series when it is scraped, which keeps label lookups off the path of requests.
 type collector struct {
-	decisions          tally.Decisions
-	durations, batches tally.Histogram
-	breakers           tally.Breakers
+	decisions          metrickit.Decisions
+	durations, batches *metrickit.Histogram
+	breakers           metrickit.Breakers
 }
 
 func (*collector) Describe(out chan<- *prometheus.Desc) {
@@ -66,14 +66,14 @@ func (*collector) Describe(out chan<- *prometheus.Desc) {
 	}
 }
 
-// Collect cannot panic, since tally's labels are valid UTF-8.
+// Collect cannot panic, since metrickit's labels are valid UTF-8.
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for s, n := range c.decisions.All() {
 		out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(n),
 			s.Rule, s.Outcome, strconv.FormatBool(s.Degraded))
 	}
-	out <- histogram(duration, &c.durations)
-	out <- histogram(batchSize, &c.batches)
+	out <- histogram(duration, c.durations)
+	out <- histogram(batchSize, c.batches)
 	nodes, open := c.breakers.Read()
 	for node, state := range nodes {
 		out <- prometheus.MustNewConstMetric(breakerOpen, prometheus.GaugeValue, float64(state), node)
@@ -81,7 +81,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(breakersOpen, prometheus.GaugeValue, float64(open))
 }
 
-func histogram(desc *prometheus.Desc, h *tally.Histogram) prometheus.Metric {
+func histogram(desc *prometheus.Desc, h *metrickit.Histogram) prometheus.Metric {
 	count, sum, buckets := h.Read()
 	return prometheus.MustNewConstHistogram(desc, count, sum, buckets)
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/headgate/headgate/adapter/metrickit/metrictest"
 	"github.com/headgate/headgate/contrib/prommetrics"
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/internal/tally/tallytest"
 )
 
 func register(tb testing.TB) (core.Hooks, *prometheus.Registry) {
@@ -20,16 +20,16 @@ func register(tb testing.TB) (core.Hooks, *prometheus.Registry) {
 }
 
 func TestMetrics(t *testing.T) {
-	tallytest.Run(t, func(t *testing.T) (core.Hooks, func() tallytest.Values) {
+	metrictest.Run(t, func(t *testing.T) (core.Hooks, func() metrictest.Values) {
 		hooks, registry := register(t)
-		return hooks, func() tallytest.Values { return scrape(t, registry) }
+		return hooks, func() metrictest.Values { return scrape(t, registry) }
 	}, 1)
 }
 
-func scrape(t *testing.T, registry *prometheus.Registry) tallytest.Values {
+func scrape(t *testing.T, registry *prometheus.Registry) metrictest.Values {
 	families, err := registry.Gather()
 	assert.NoError(t, err)
-	values := tallytest.Values{}
+	values := metrictest.Values{}
 	for _, family := range families {
 		for _, m := range family.GetMetric() {
 			key := family.GetName()
@@ -61,5 +61,5 @@ func TestTwoLimitersInOneRegistryNeedALabel(t *testing.T) {
 
 func BenchmarkDecision(b *testing.B) {
 	hooks, _ := register(b)
-	tallytest.Benchmark(b, hooks)
+	metrictest.Benchmark(b, hooks)
 }

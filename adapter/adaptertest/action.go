@@ -8,7 +8,7 @@ import (
 	"net/http"
 )
 
-// Protocol is what an [Upgrade] switches to.
+// Protocol is the value of the Upgrade header in an [Upgrade].
 const Protocol = "echo"
 
 // Kind is a way for a handler to answer.

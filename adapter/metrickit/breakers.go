@@ -1,4 +1,4 @@
-package tally
+package metrickit
 
 import (
 	"maps"
@@ -21,8 +21,8 @@ func (b *Breakers) Health(node string, err error) {
 		b.open = map[string]int{}
 	}
 	node = label(node)
-	if _, known := b.open[node]; !known && len(b.open) >= MaxNames {
-		node = OtherName
+	if _, known := b.open[node]; !known && len(b.open) >= maxNames {
+		node = otherName
 	}
 	if err != nil {
 		b.open[node]++

@@ -1,6 +1,6 @@
-// Package tally counts what a limiter's hooks see, for the metrics modules to read when they are scraped.
-// Counting a decision takes no lock and allocates nothing.
-package tally
+// Package metrickit counts what a limiter's hooks see, for the metrics modules to read when they are scraped.
+// Applications do not need it. Counting a decision takes no lock and allocates nothing.
+package metrickit
 
 import (
 	"iter"
@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// MaxNames caps the rules, and the nodes, that get a label of their own. At 12 series a rule, it stays under
+	// maxNames caps the rules, and the nodes, that get a label of their own. At 12 series a rule, it stays under
 	// the 2,000 that OpenTelemetry's SDK allows an instrument.
-	MaxNames = 150
-	// OtherName is the label of the rest.
-	OtherName = "_other"
+	maxNames = 150
+	// otherName is the label of the rest.
+	otherName = "_other"
 
 	maxNameBytes = 200
 )
@@ -93,7 +93,7 @@ func (d *Decisions) rule(name string) *counts {
 	if c := rules[name]; c != nil {
 		return c
 	}
-	if len(rules) == MaxNames || len(name) > maxNameBytes {
+	if len(rules) == maxNames || len(name) > maxNameBytes {
 		return &d.other
 	}
 	return d.enrol(name)
@@ -106,7 +106,7 @@ func (d *Decisions) enrol(name string) *counts {
 	if c := rules[name]; c != nil {
 		return c
 	}
-	if len(rules) == MaxNames {
+	if len(rules) == maxNames {
 		return &d.other
 	}
 	grown := map[string]*counts{strings.Clone(name): {}}
@@ -125,7 +125,7 @@ func (d *Decisions) All() iter.Seq2[Series, int64] {
 			sums[Series{rule, o.String(), true}] += c.degraded[o].Load()
 		}
 	}
-	add(OtherName, &d.other)
+	add(otherName, &d.other)
 	var folded int64
 	for _, n := range sums {
 		folded += n

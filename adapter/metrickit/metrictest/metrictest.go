@@ -1,5 +1,6 @@
-// Package tallytest holds the behaviours that every metrics module must show, on a real Redis.
-package tallytest
+// Package metrictest holds the behaviours that every metrics module must show, on a real Redis.
+// It fails unless redis-server or valkey-server is on PATH, or HEADGATE_TEST_SERVER names a server program.
+package metrictest
 
 import (
 	"fmt"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/internal/redistest"
-	"github.com/headgate/headgate/internal/tally"
 )
 
 // Values is one scrape. A key is a metric's Prometheus name, then its labels' values in the order of their names,
@@ -33,7 +33,7 @@ func Run(t *testing.T, open Open, sampling int) {
 		"counting allocates nothing":           allocation,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := &scene{T: t, server: redistest.Start(t)}
+			s := &scene{T: t, server: redistest.Start(redistest.NeverSkip(t))}
 			s.hooks, s.scrape = open(t)
 			var err error
 			s.limiter, err = core.New(core.Config{
@@ -128,18 +128,19 @@ func only(values Values, keys ...string) Values {
 }
 
 func names(s *scene) {
-	odd := []string{"a\xff", "a\xfe", tally.OtherName}
+	const maxNames, otherName = 150, "_other" // as the modules document them
+	odd := []string{"a\xff", "a\xfe", otherName}
 	for _, name := range odd {
 		s.allow(hourly(name, 1))
 	}
 	s.allow(hourly(strings.Repeat("long", 100), 1))
-	for i := range tally.MaxNames - len(odd) + 10 {
+	for i := range maxNames - len(odd) + 10 {
 		s.allow(hourly(fmt.Sprint("tenant-", i), 1))
 	}
 	counts := s.decisions()
-	assert.Len(s, counts, tally.MaxNames-1)
+	assert.Len(s, counts, maxNames-1)
 	assert.EqualValues(s, 2, counts["false allowed a\uFFFD"])
-	assert.EqualValues(s, 1+1+10, counts["false allowed "+tally.OtherName])
+	assert.EqualValues(s, 1+1+10, counts["false allowed "+otherName])
 }
 
 func event() core.Event {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/valyala/fasthttp"
 
-	"github.com/headgate/headgate/internal/adaptertest"
+	"github.com/headgate/headgate/adapter/adaptertest"
 )
 
 // Serve does an action. frameworkError is the framework's own error for the action's status.

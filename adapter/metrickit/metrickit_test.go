@@ -1,4 +1,4 @@
-package tally
+package metrickit
 
 import (
 	"io"
@@ -23,16 +23,16 @@ func TestRacingForNamesLosesNoCountAndKeepsTheCap(t *testing.T) {
 	var wg sync.WaitGroup
 	for range 8 {
 		wg.Go(func() {
-			for i := range MaxNames + 50 {
+			for i := range maxNames + 50 {
 				d.Add(allowed(strconv.Itoa(i)))
 			}
 		})
 	}
 	wg.Wait()
 	all := maps.Collect(d.All())
-	assert.Len(t, all, (MaxNames+1)*2*int(outcomes))
-	assert.EqualValues(t, 8*50, all[Series{OtherName, "allowed", false}])
-	for i := range MaxNames {
+	assert.Len(t, all, (maxNames+1)*2*int(outcomes))
+	assert.EqualValues(t, 8*50, all[Series{otherName, "allowed", false}])
+	for i := range maxNames {
 		assert.EqualValues(t, 8, all[Series{strconv.Itoa(i), "allowed", false}])
 	}
 }
@@ -51,19 +51,19 @@ func TestABreakerIsRightInAnyOrder(t *testing.T) {
 
 func TestNodesPastTheCapStillShowAnOutage(t *testing.T) {
 	var b Breakers
-	for i := range 2 * MaxNames {
+	for i := range 2 * maxNames {
 		b.Health(strconv.Itoa(i), io.EOF)
 		b.Health(strconv.Itoa(i), nil)
 	}
 	b.Health("new", io.EOF)
 	nodes, open := b.Read()
-	assert.Len(t, nodes, MaxNames+1)
-	assert.Equal(t, 1, nodes[OtherName])
+	assert.Len(t, nodes, maxNames+1)
+	assert.Equal(t, 1, nodes[otherName])
 	assert.Equal(t, 1, open)
 }
 
 func TestABucketIncludesItsBound(t *testing.T) {
-	h := Histogram{Scale: &Durations}
+	h := NewDurations()
 	for _, d := range []time.Duration{time.Millisecond, time.Millisecond + 1, time.Minute} {
 		h.Observe(int64(d))
 	}

@@ -1,4 +1,4 @@
-package tally
+package metrickit
 
 // The metrics' descriptions.
 const (

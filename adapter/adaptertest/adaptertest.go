@@ -1,5 +1,8 @@
-// Package adaptertest holds the one table of behaviours that every adapter must pass, on both stores.
-// It imports no framework, so that adapters in other modules can run it too.
+// Package adaptertest is the conformance suite that every adapter must pass. It imports no framework: a [Harness]
+// builds a small [App] in one, and [Run] sends it requests over loopback.
+//
+// Run starts Redis servers of its own. It fails unless redis-server or valkey-server is on PATH, or
+// HEADGATE_TEST_SERVER names a server program. Its subtest "memory" needs none.
 package adaptertest
 
 import (
@@ -17,7 +20,7 @@ import (
 	"github.com/headgate/headgate/internal/redistest"
 )
 
-// Names that the table and a [Harness] agree on.
+// Names that the suite and a [Harness] agree on.
 const (
 	UserHeader = "X-User"
 	UserKey    = "user"
@@ -61,7 +64,7 @@ type behaviour struct {
 	test func(*scene)
 }
 
-// Run tests an adapter.
+// Run tests an adapter, in three subtests: "memory", "redis" and "redis down".
 func Run(t *testing.T, harness Harness) {
 	run := func(t *testing.T, client redis.UniversalClient, behaviours []behaviour) {
 		for _, b := range behaviours {
@@ -72,9 +75,9 @@ func Run(t *testing.T, harness Harness) {
 		quotaBehaviours, countIfBehaviours, lockoutBehaviours, inFlightBehaviours, costBehaviours, waitBehaviours,
 		usageBehaviours)
 	t.Run("memory", func(t *testing.T) { run(t, nil, table) })
-	t.Run("redis", func(t *testing.T) { run(t, redistest.Start(t).Client(), table) })
+	t.Run("redis", func(t *testing.T) { run(t, redistest.Start(redistest.NeverSkip(t)).Client(), table) })
 	t.Run("redis down", func(t *testing.T) {
-		server := redistest.Start(t)
+		server := redistest.Start(redistest.NeverSkip(t))
 		client := server.Client()
 		server.Pause() // it keeps its port, which a killed server would free for a neighbouring test
 		run(t, client, outageBehaviours)
