@@ -59,6 +59,7 @@ func resultIn(ctx context.Context) *Result {
 type resultContext struct {
 	context.Context
 	result Result
+	id     RequestID // zero unless the adapter gave one
 }
 
 func newResultContext(parent context.Context, guard *Guard) *resultContext {
@@ -72,8 +73,12 @@ func newResultContext(parent context.Context, guard *Guard) *resultContext {
 }
 
 func (c *resultContext) Value(key any) any {
-	if key == (resultKey{}) {
+	switch key.(type) {
+	case resultKey:
 		return &c.result
+	case carrierKey:
+		return c
+	default:
+		return c.Context.Value(key)
 	}
-	return c.Context.Value(key)
 }

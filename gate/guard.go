@@ -16,7 +16,7 @@ type Guard struct {
 	gate   *Gate
 	rules  []Rule
 	labels map[string]label
-	errors errorLog
+	errors *errorLog
 }
 
 // Guard prepares rules that are charged together, all or nothing. It panics on a bad rule, and names it.
@@ -24,7 +24,7 @@ func (g *Gate) Guard(rules ...Rule) *Guard {
 	if g == nil || g.resolver == nil {
 		panic("headgate: the middleware needs a *gate.Gate made by gate.New")
 	}
-	guard := &Guard{gate: g, rules: slices.Clone(rules), labels: make(map[string]label, len(rules))}
+	guard := &Guard{gate: g, rules: slices.Clone(rules), labels: make(map[string]label, len(rules)), errors: new(errorLog)}
 	for i, rule := range rules {
 		err := rule.validate()
 		if _, taken := guard.labels[rule.Name]; taken {
