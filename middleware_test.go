@@ -29,20 +29,21 @@ import (
 // TestMiddleware runs the table of behaviours in adapter/adaptertest on every adapter and both stores.
 func TestMiddleware(t *testing.T) {
 	gin.SetMode(gin.TestMode)
-	for name, harness := range map[string]adaptertest.Harness{
-		"ServeMux":          adaptertest.OverHTTP(serveMuxApp),
-		"chi":               adaptertest.OverHTTP(chiApp),
-		"Gin":               adaptertest.OverHTTP(ginApp),
-		"Echo":              adaptertest.OverHTTP(echoApp),
-		"Fiber":             fiberHarness(fiber.Config{}),
-		"Fiber raw headers": fiberHarness(fiber.Config{DisableHeaderNormalizing: true, UnescapePath: true}),
+	for name, build := range map[string]func(adaptertest.App) http.Handler{
+		"ServeMux": serveMuxApp, "chi": chiApp, "Gin": ginApp, "Echo": echoApp,
 	} {
-		t.Run(name, func(t *testing.T) { adaptertest.Run(t, harness) })
+		t.Run(name, func(t *testing.T) { adaptertest.RunHTTP(t, build) })
+	}
+	for name, config := range map[string]fiber.Config{
+		"Fiber":              {},
+		"Fiber with options": {DisableHeaderNormalizing: true, UnescapePath: true, StreamRequestBody: true},
+	} {
+		t.Run(name, func(t *testing.T) { adaptertest.Run(t, fiberHarness(config)) })
 	}
 }
 
 // httpSteps returns the parts that ServeMux and chi share. ServeMux has no logger, so it borrows chi's.
-func httpSteps(app adaptertest.App) (logger, cors, auth func(http.Handler) http.Handler, handler http.HandlerFunc) {
+func httpSteps(app adaptertest.App, reroute http.HandlerFunc) (logger, cors, auth func(http.Handler) http.Handler, handler http.HandlerFunc) {
 	logger = chimiddleware.RequestLogger(&chimiddleware.DefaultLogFormatter{Logger: log.New(app.Log, "", 0), NoColor: true})
 	cors = chimiddleware.SetHeader(adaptertest.CORSHeader, "*")
 	auth = func(next http.Handler) http.Handler {
@@ -58,6 +59,9 @@ func httpSteps(app adaptertest.App) (logger, cors, auth func(http.Handler) http.
 			http.Error(w, "failed", a.Status)
 		case adaptertest.DomainError:
 			http.Error(w, "failed", app.StatusOf(a.Err()))
+		case adaptertest.Reroute:
+			r.URL.Path = a.Path
+			reroute(w, r)
 		default:
 			a.Serve(w)
 		}
@@ -66,7 +70,8 @@ func httpSteps(app adaptertest.App) (logger, cors, auth func(http.Handler) http.
 }
 
 func serveMuxApp(app adaptertest.App) http.Handler {
-	logger, cors, auth, handler := httpSteps(app)
+	var router http.Handler
+	logger, cors, auth, handler := httpSteps(app, func(w http.ResponseWriter, r *http.Request) { router.ServeHTTP(w, r) })
 	api := http.NewServeMux()
 	api.Handle("/api/list", handler)
 	api.Handle("/api/items/{id}", nethttp.New(app.Gate, app.Route...)(handler))
@@ -74,12 +79,15 @@ func serveMuxApp(app adaptertest.App) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/open", handler)
 	mux.Handle("/api/", auth(nethttp.New(app.Gate, app.Group...)(api)))
-	return logger(chimiddleware.Recoverer(cors(nethttp.New(app.Gate, app.Router...)(mux))))
+	router = logger(chimiddleware.Recoverer(cors(nethttp.New(app.Gate, app.Router...)(mux))))
+	return router
 }
 
 func chiApp(app adaptertest.App) http.Handler {
-	logger, cors, auth, handler := httpSteps(app)
 	router := chi.NewRouter()
+	logger, cors, auth, handler := httpSteps(app, func(w http.ResponseWriter, r *http.Request) {
+		router.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), chi.RouteCtxKey, nil)))
+	})
 	router.Use(logger, chimiddleware.Recoverer, cors, nethttp.New(app.Gate, app.Router...))
 	router.Handle("/open", handler)
 	router.Route("/api", func(api chi.Router) {
@@ -92,6 +100,7 @@ func chiApp(app adaptertest.App) http.Handler {
 }
 
 func ginApp(app adaptertest.App) http.Handler {
+	router := gin.New()
 	cors := func(c *gin.Context) { c.Header(adaptertest.CORSHeader, "*") }
 	auth := func(c *gin.Context) { c.Set(adaptertest.UserKey, c.GetHeader(adaptertest.UserHeader)) }
 	handler := func(c *gin.Context) {
@@ -100,6 +109,9 @@ func ginApp(app adaptertest.App) http.Handler {
 			_ = c.AbortWithError(a.Status, a.Err())
 		case adaptertest.DomainError:
 			_ = c.Error(a.Err())
+		case adaptertest.Reroute:
+			c.Request.URL.Path = a.Path
+			router.HandleContext(c)
 		default:
 			a.Serve(c.Writer)
 		}
@@ -110,7 +122,6 @@ func ginApp(app adaptertest.App) http.Handler {
 		}
 	}
 
-	router := gin.New()
 	router.Use(gin.LoggerWithWriter(app.Log), gin.RecoveryWithWriter(nil), handleErrors, cors,
 		ginmw.New(app.Gate, app.Router...))
 	router.Any("/open", handler)
@@ -141,6 +152,11 @@ func echoApp(app adaptertest.App) http.Handler {
 	auth := before(func(c echo.Context) { c.Set(adaptertest.UserKey, c.Request().Header.Get(adaptertest.UserHeader)) })
 	handler := func(c echo.Context) error {
 		a := app.Handler(c.Request().Context(), c.QueryParam("do"))
+		if a.Kind == adaptertest.Reroute {
+			c.Request().URL.Path = a.Path
+			c.Echo().ServeHTTP(c.Response(), c.Request())
+			return nil
+		}
 		return a.ServeOrFail(c.Response(), echo.NewHTTPError(a.Status))
 	}
 
@@ -176,6 +192,10 @@ func fiberHarness(config fiber.Config) adaptertest.Harness {
 		}
 		handler := func(c *fiber.Ctx) error {
 			a := app.Handler(c.UserContext(), c.Query("do"))
+			if a.Kind == adaptertest.Reroute {
+				c.Path(a.Path)
+				return c.RestartRouting()
+			}
 			return fasttest.Serve(c.Context(), a, fiber.NewError(a.Status))
 		}
 		// The default format has a clock, whose goroutine never stops.

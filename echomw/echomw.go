@@ -20,7 +20,7 @@ func New(g *gate.Gate, rules ...gate.Rule) echo.MiddlewareFunc {
 	guard := g.Guard(rules...)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
-			v := guard.Decide(newSource(c))
+			v := guard.DecideOnce(newSource(c), httpkit.RequestID(c.Response(), c.Request()))
 			return carryOut(&v, c, next)
 		}
 	}
@@ -36,38 +36,28 @@ func Usage(g *gate.Gate, rules ...gate.Rule) echo.HandlerFunc {
 }
 
 func carryOut(v *gate.Verdict, c echo.Context, next echo.HandlerFunc) error {
-	original := c.Request()
-	prepared := httpkit.Prepare(v, c.Response(), original)
-	c.SetRequest(prepared)
-	if v.Response != nil {
-		httpkit.Respond(c.Response(), v.Response)
+	switch {
+	case v.Response != nil:
+		c.SetRequest(httpkit.Respond(v, c.Response(), c.Request()))
 		return nil
-	}
-	defer httpkit.HandBack(original, prepared)
-	if v.Done != nil {
+	case v.Context == nil:
+		return next(c)
+	default:
 		return follow(v, c, next)
 	}
-	return next(c)
 }
 
 // follow runs the handler, and tells the verdict how its response ended.
 func follow(v *gate.Verdict, c echo.Context, next echo.HandlerFunc) error {
-	response := c.Response()
-	returned := false
-	defer func() {
-		if response.Committed { // a panic cannot take it back
-			v.Done(response.Status)
-		} else if !returned {
-			v.Done(http.StatusInternalServerError)
-		}
-	}()
+	response, x := c.Response(), new(httpkit.Exchange)
+	c.SetRequest(x.Start(v, response.Writer, c.Request()))
+	response.Writer = x.Writer()
+	defer x.End()
 	err := next(c)
-	returned = true
-	if v.WantsStatus && err != nil && !response.Committed { // the error handler picks the status, later
-		chosen := httpkit.AwaitStatus(v.Context, v.Done)
+	x.Returned(http.StatusOK)
+	if err != nil && x.NeedsStatus() { // the error handler picks the status, later
+		chosen := x.AwaitStatus()
 		response.Before(func() { chosen(response.Status) })
-	} else {
-		v.Done(response.Status)
 	}
 	return err
 }

@@ -17,8 +17,16 @@ import (
 func New(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
 	guard := newGuard(g, rules)
 	return func(c *gin.Context) {
-		v := guard.Decide(source{c})
-		carryOut(&v, c)
+		id := httpkit.RequestID(c.Writer, c.Request)
+		v := guard.DecideOnce(source{c}, id)
+		switch {
+		case v.Response != nil:
+			respond(&v, c)
+		case v.Context == nil:
+			pass(c, id)
+		default:
+			follow(&v, c, id)
+		}
 	}
 }
 
@@ -27,7 +35,7 @@ func Usage(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
 	guard := newGuard(g, rules)
 	return func(c *gin.Context) {
 		v := guard.Usage(source{c})
-		carryOut(&v, c)
+		respond(&v, c)
 	}
 }
 
@@ -37,51 +45,40 @@ func newGuard(g *gate.Gate, rules []gate.Rule) *gate.Guard {
 	return g.Guard(rules...)
 }
 
-func carryOut(v *gate.Verdict, c *gin.Context) {
-	original := c.Request
-	c.Request = httpkit.Prepare(v, c.Writer, original)
-	if v.Response != nil {
-		c.Abort()
-		httpkit.Respond(c.Writer, v.Response)
-		return
-	}
-	defer httpkit.HandBack(original, c.Request)
-	if v.Done != nil {
-		follow(v, c)
-		return
+func respond(v *gate.Verdict, c *gin.Context) {
+	c.Abort()
+	c.Request = httpkit.Respond(v, c.Writer, c.Request)
+}
+
+// pass runs the rest of the chain for a request that no rule applied to, though one may have on an earlier route.
+func pass(c *gin.Context, id gate.RequestID) {
+	if p := lastPassage(c, id); p != nil {
+		w := &writer{c.Writer, p}
+		c.Writer = w
+		defer w.remove(c)
 	}
 	c.Next()
 }
 
 // follow runs the rest of the chain, and tells the verdict how its response ended.
-func follow(v *gate.Verdict, c *gin.Context) {
-	returned := false
+func follow(v *gate.Verdict, c *gin.Context, id gate.RequestID) {
+	p := &passage{Context: v.Context, id: id, outer: lastPassage(c, id)}
+	p.writer = writer{c.Writer, p}
+	v.Context = p
+	x := &p.exchange
+	c.Request = x.Start(v, c.Writer, c.Request)
+	c.Writer = &p.writer
 	defer func() {
-		if c.Writer.Written() { // a panic cannot take it back
-			v.Done(c.Writer.Status())
-		} else if !returned {
-			v.Done(http.StatusInternalServerError)
+		p.writer.remove(c)
+		if c.Writer.Written() { // the writer misses a hijack, and a second route that has no middleware of ours
+			x.Sending(c.Writer.Status())
 		}
+		x.End()
 	}()
 	c.Next()
-	returned = true
-	if v.WantsStatus && len(c.Errors) > 0 && c.Writer.Status() == http.StatusOK && !c.Writer.Written() {
+	x.Returned(c.Writer.Status())
+	if x.NeedsStatus() && len(c.Errors) > 0 && c.Writer.Status() == http.StatusOK && !c.Writer.Written() {
 		// An outer middleware has yet to turn the errors into a status.
-		c.Writer = statusWriter{c.Writer, httpkit.AwaitStatus(v.Context, v.Done)}
-	} else {
-		v.Done(c.Writer.Status())
+		c.Writer = statusWriter{c.Writer, x.AwaitStatus()}
 	}
 }
-
-type statusWriter struct {
-	gin.ResponseWriter
-	chosen func(status int)
-}
-
-func (w statusWriter) WriteHeader(status int) {
-	if w.ResponseWriter.WriteHeader(status); status > 0 { // Gin passes -1 for "as it is"
-		w.chosen(w.Status())
-	}
-}
-
-func (w statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -2,9 +2,7 @@
 package nethttp
 
 import (
-	"cmp"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/headgate/headgate/adapter/httpkit"
 	"github.com/headgate/headgate/gate"
@@ -17,18 +15,15 @@ func New(g *gate.Gate, rules ...gate.Rule) func(http.Handler) http.Handler {
 	guard := g.Guard(rules...)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			v := guard.Decide(keyfunc.HTTPSource{Request: r})
-			prepared := httpkit.Prepare(&v, w, r)
-			if v.Response != nil {
-				httpkit.Respond(w, v.Response)
-				return
+			v := guard.DecideOnce(keyfunc.HTTPSource{Request: r}, httpkit.RequestID(w, r))
+			switch {
+			case v.Response != nil:
+				httpkit.Respond(&v, w, r)
+			case v.Context == nil:
+				next.ServeHTTP(w, r)
+			default:
+				follow(&v, next, w, r)
 			}
-			defer httpkit.HandBack(r, prepared)
-			if v.Done != nil {
-				follow(&v, next, w, prepared)
-				return
-			}
-			next.ServeHTTP(w, prepared)
 		})
 	}
 }
@@ -38,19 +33,15 @@ func Usage(g *gate.Gate, rules ...gate.Rule) http.Handler {
 	guard := g.Guard(rules...)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		v := guard.Usage(keyfunc.HTTPSource{Request: r})
-		httpkit.Prepare(&v, w, r)
-		httpkit.Respond(w, v.Response)
+		httpkit.Respond(&v, w, r)
 	})
 }
 
 // follow runs the handler, and tells the verdict how its response ended.
 func follow(v *gate.Verdict, next http.Handler, w http.ResponseWriter, r *http.Request) {
-	var status atomic.Int64 // a handler may write from a goroutine that outlives it
-	if v.WantsStatus {
-		w = watch(w, func(code int) { status.CompareAndSwap(0, int64(code)) })
-	}
-	// A panic cannot take back a status that was sent.
-	defer func() { v.Done(cmp.Or(int(status.Load()), http.StatusInternalServerError)) }()
-	next.ServeHTTP(w, r)
-	status.CompareAndSwap(0, http.StatusOK)
+	x := new(httpkit.Exchange)
+	r = x.Start(v, w, r)
+	defer x.End()
+	next.ServeHTTP(x.Writer(), r)
+	x.Returned(http.StatusOK)
 }

@@ -18,7 +18,7 @@ func TestTheMiddlewareIsTransparent(t *testing.T) {
 	r.Header.Set("Content-Type", "multipart/form-data; boundary=b")
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /upload", func(inner http.ResponseWriter, r *http.Request) {
-		assert.Same(t, w, inner, "streaming and upgrades need the server's own writer")
+		assert.Same(t, w, inner.(interface{ Unwrap() http.ResponseWriter }).Unwrap(), "a ResponseController needs it")
 		assert.NoError(t, r.ParseMultipartForm(0))
 	})
 

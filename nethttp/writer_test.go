@@ -4,9 +4,11 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"reflect"
+	"net/http/httputil"
+	"net/url"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,19 +36,19 @@ func call(t *testing.T, server *httptest.Server) int {
 	return response.StatusCode
 }
 
-func abilities(w http.ResponseWriter) (names []string) {
-	for method := range reflect.TypeOf(w).Methods() {
-		if method.Name != "Unwrap" {
-			names = append(names, method.Name)
-		}
-	}
-	return names
+// abilities returns those that a handler asks for to choose a protocol.
+func abilities(w http.ResponseWriter) [2]bool {
+	_, flushes := w.(http.Flusher)
+	_, hijacks := w.(http.Hijacker)
+	return [2]bool{flushes, hijacks}
 }
 
-func TestTheWriterKeepsExactlyItsAbilities(t *testing.T) {
+func TestTheWriterKeepsItsAbilities(t *testing.T) {
 	compare := http.HandlerFunc(func(outer http.ResponseWriter, r *http.Request) {
 		h, seen := watched(t, func(w http.ResponseWriter, _ *http.Request) {
 			assert.Equal(t, abilities(outer), abilities(w), r.Proto)
+			assert.Implements(t, (*io.ReaderFrom)(nil), w)
+			assert.Equal(t, http.NewResponseController(outer).SetWriteDeadline(time.Time{}), http.NewResponseController(w).SetWriteDeadline(time.Time{}))
 		})
 		h.ServeHTTP(outer, r)
 		assert.Equal(t, http.StatusOK, <-seen)
@@ -60,6 +62,28 @@ func TestTheWriterKeepsExactlyItsAbilities(t *testing.T) {
 
 	type bare struct{ http.ResponseWriter }
 	compare(bare{httptest.NewRecorder()}, httptest.NewRequest(http.MethodGet, "/", nil))
+}
+
+func TestAReverseProxyLeavesOneSetOfHeadersAndShowsItsTrailers(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusEarlyHints) // the proxy clears every header after passing this on
+		w.Header().Set("X-RateLimit-Limit", "5000")
+		assert.NoError(t, http.NewResponseController(w).Flush())
+		w.Header().Set(http.TrailerPrefix+"Grpc-Status", "16")
+	}))
+	defer upstream.Close()
+	target, err := url.Parse(upstream.URL)
+	require.NoError(t, err)
+	h, seen := watched(t, httputil.NewSingleHostReverseProxy(target).ServeHTTP)
+	server := httptest.NewServer(h)
+	defer server.Close()
+
+	response, err := server.Client().Get(server.URL)
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, response.Body.Close()) }()
+	assert.Equal(t, []string{"1000000000000"}, response.Header.Values("X-RateLimit-Limit"))
+	assert.Len(t, response.Header.Values("X-RateLimit-Remaining"), 1)
+	assert.Equal(t, http.StatusUnauthorized, <-seen)
 }
 
 func TestCountIfSeesTheStatusThatWasSent(t *testing.T) {

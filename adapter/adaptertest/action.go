@@ -15,7 +15,7 @@ const Protocol = "echo"
 type Kind int
 
 const (
-	// Write sends Status and Body.
+	// Write sends Status and Body, or nothing at all if Status is 0.
 	Write Kind = iota
 	// WriteThenPanic is Write, and then a panic.
 	WriteThenPanic
@@ -27,11 +27,18 @@ const (
 	Stream
 	// Upgrade switches to [Protocol], and runs Talk on the connection.
 	Upgrade
+	// Reroute gives the request the path Path, and has the router route it again, in the framework's own way.
+	Reroute
 )
 
 // Action is what a [Harness] makes its handler do.
 type Action struct {
-	Kind   Kind
+	Kind Kind
+	// Before it answers, the handler drops every response header if ClearHeader is set, and adds the lines of Header.
+	ClearHeader bool
+	Header      http.Header
+
+	Path   string
 	Status int
 	Body   string
 	Stream func(w io.Writer, flush func() error)
@@ -59,7 +66,7 @@ func (app App) StatusOf(err error) int {
 	return cmp.Or(app.MapError(err), http.StatusInternalServerError)
 }
 
-// ServeOrFail is [Action.Serve] for a handler that returns errors. frameworkError is the framework's own for Status.
+// ServeOrFail is [Action.Serve] and the errors. frameworkError is the framework's own for Status.
 func (a Action) ServeOrFail(w http.ResponseWriter, frameworkError error) error {
 	switch a.Kind {
 	case FrameworkError:
@@ -72,8 +79,14 @@ func (a Action) ServeOrFail(w http.ResponseWriter, frameworkError error) error {
 	}
 }
 
-// Serve does any action but the errors, for a framework that is built on net/http.
+// Serve does any action but the errors and [Reroute], for a framework that is built on net/http.
 func (a Action) Serve(w http.ResponseWriter) {
+	if a.ClearHeader {
+		clear(w.Header())
+	}
+	for name, lines := range a.Header {
+		w.Header()[name] = append(w.Header()[name], lines...)
+	}
 	switch a.Kind {
 	case Stream:
 		a.Stream(w, http.NewResponseController(w).Flush)
@@ -87,6 +100,9 @@ func (a Action) Serve(w http.ResponseWriter) {
 		a.Talk(conn)
 		_ = conn.Close()
 	default:
+		if a.Status == 0 {
+			return
+		}
 		w.WriteHeader(a.Status)
 		_, _ = io.WriteString(w, a.Body)
 		if a.Kind == WriteThenPanic {

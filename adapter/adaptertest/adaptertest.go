@@ -1,5 +1,5 @@
 // Package adaptertest is the conformance suite that every adapter must pass. It imports no framework: a [Harness]
-// builds a small [App] in one, and [Run] sends it requests over loopback.
+// builds a small [App] in one, and [Run] sends it requests over loopback. On net/http, use [RunHTTP].
 //
 // Run starts Redis servers of its own. It fails unless redis-server or valkey-server is on PATH, or
 // HEADGATE_TEST_SERVER names a server program. Its subtest "memory" needs none.
@@ -9,8 +9,6 @@ import (
 	"context"
 	"io"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"testing"
 
@@ -50,15 +48,6 @@ type App struct {
 // Harness serves app on listener until the test ends.
 type Harness func(t *testing.T, app App, listener net.Listener)
 
-// OverHTTP returns the harness of a framework that is built on net/http.
-func OverHTTP(build func(App) http.Handler) Harness {
-	return func(t *testing.T, app App, listener net.Listener) {
-		server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: build(app)}}
-		server.Start()
-		t.Cleanup(server.Close)
-	}
-}
-
 type behaviour struct {
 	name string
 	test func(*scene)
@@ -66,20 +55,24 @@ type behaviour struct {
 
 // Run tests an adapter, in three subtests: "memory", "redis" and "redis down".
 func Run(t *testing.T, harness Harness) {
-	run := func(t *testing.T, client redis.UniversalClient, behaviours []behaviour) {
+	run(t, func(s *scene, app App, listener net.Listener) { harness(s.T, app, listener) }, nil)
+}
+
+func run(t *testing.T, start func(*scene, App, net.Listener), extra []behaviour) {
+	each := func(t *testing.T, client redis.UniversalClient, behaviours []behaviour) {
 		for _, b := range behaviours {
-			t.Run(b.name, func(t *testing.T) { b.test(&scene{T: t, harness: harness, redis: client}) })
+			t.Run(b.name, func(t *testing.T) { b.test(&scene{T: t, start: start, redis: client}) })
 		}
 	}
 	table := slices.Concat(ruleBehaviours, callerBehaviours, answerBehaviours,
 		quotaBehaviours, countIfBehaviours, lockoutBehaviours, inFlightBehaviours, costBehaviours, waitBehaviours,
-		usageBehaviours)
-	t.Run("memory", func(t *testing.T) { run(t, nil, table) })
-	t.Run("redis", func(t *testing.T) { run(t, redistest.Start(redistest.NeverSkip(t)).Client(), table) })
+		usageBehaviours, rerouteBehaviours, relayBehaviours, uploadBehaviours, extra)
+	t.Run("memory", func(t *testing.T) { each(t, nil, table) })
+	t.Run("redis", func(t *testing.T) { each(t, redistest.Start(redistest.NeverSkip(t)).Client(), table) })
 	t.Run("redis down", func(t *testing.T) {
 		server := redistest.Start(redistest.NeverSkip(t))
 		client := server.Client()
 		server.Pause() // it keeps its port, which a killed server would free for a neighbouring test
-		run(t, client, outageBehaviours)
+		each(t, client, outageBehaviours)
 	})
 }

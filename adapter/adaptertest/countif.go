@@ -19,13 +19,19 @@ func failures(n int64) gate.Rule {
 	return gate.Rule{Name: "failures", Limit: core.SlidingLog(n, time.Hour), CountIf: isUnauthorized}
 }
 
-// serveWatched serves a rule that counts only 401s. It returns its counter, and the statuses that CountIf is shown.
-func (s *scene) serveWatched(app App) (core.Check, *recorder[int]) {
+// watchedFailures returns a rule that counts only 401s, and the statuses that its CountIf is shown.
+func watchedFailures() (gate.Rule, *recorder[int]) {
 	rule, seen := failures(100), new(recorder[int])
 	rule.CountIf = func(status int) bool {
 		seen.add(status)
 		return isUnauthorized(status)
 	}
+	return rule, seen
+}
+
+// serveWatched serves [watchedFailures]. It returns its counter, and the statuses.
+func (s *scene) serveWatched(app App) (core.Check, *recorder[int]) {
+	rule, seen := watchedFailures()
 	app.Router = rules(rule)
 	s.serve(app)
 	return rule.Check(loopback), seen

@@ -24,8 +24,8 @@ import (
 // A scene is one behaviour's server, client and logs.
 type scene struct {
 	*testing.T
-	harness Harness
-	redis   redis.UniversalClient
+	start func(*scene, App, net.Listener)
+	redis redis.UniversalClient
 
 	// A behaviour may set these before serve.
 	config gate.Config
@@ -34,6 +34,8 @@ type scene struct {
 
 	limiter   *core.Limiter
 	client    *http.Client
+	address   string
+	router    http.Handler    // set only by RunHTTP
 	held      context.Context // handlers that hold on do so until letGo
 	letGo     context.CancelFunc
 	handled   atomic.Int64
@@ -72,7 +74,7 @@ func (s *scene) serve(app App) {
 		s.handled.Add(1)
 		return handler(ctx, do)
 	}
-	s.harness(s.T, app, s.listen())
+	s.start(s, app, s.listen())
 }
 
 func (s *scene) listen() net.Listener {
@@ -82,9 +84,10 @@ func (s *scene) listen() net.Listener {
 	}
 	listener, err := new(net.ListenConfig).Listen(s.Context(), network, address)
 	require.NoError(s, err)
+	s.address = listener.Addr().String()
 	s.client = &http.Client{Timeout: time.Minute, Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, listener.Addr().String())
+			return new(net.Dialer).DialContext(ctx, network, s.address)
 		},
 	}}
 	// The test's context ends before any clean-up, so no idle connection holds up the server's shutdown.

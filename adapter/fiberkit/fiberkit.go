@@ -51,7 +51,7 @@ func (v *Version[C]) Middleware(guard *gate.Guard) func(C) error {
 		}
 		fast := v.RequestCtx(c)
 		s.c, s.fast = c, fast
-		verdict := guard.Decide(s)
+		verdict := guard.DecideOnce(s, gate.RequestID{Request: fast.ID()})
 		s.release()
 		return v.carryOut(&verdict, c, fast)
 	}
@@ -85,8 +85,12 @@ func (v *Version[C]) carryOut(verdict *gate.Verdict, c C, fast *fasthttp.Request
 // next runs the rest of the chain.
 func (v *Version[C]) next(verdict *gate.Verdict, c C, fast *fasthttp.RequestCtx) error {
 	err := c.Next()
-	if v.TimeoutStatus(c) == 0 && lostHeaders(fast, verdict) {
-		setHeaders(fast, verdict)
+	if v.TimeoutStatus(c) != 0 {
+		return err
+	}
+	restoreHeaders(fast, verdict)
+	if v.RawHeaders(c) {
+		dropOtherSpellings(fast, verdict)
 	}
 	return err
 }

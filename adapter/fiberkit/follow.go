@@ -28,9 +28,14 @@ func (v *Version[C]) follow(verdict *gate.Verdict, c C, fast *fasthttp.RequestCt
 	if err != nil && verdict.WantsStatus {
 		status, err = v.statusOf(c, fast, err)
 	}
-	if status == 0 || fast.Response.IsBodyStream() || fast.Hijacked() {
+	unfinished := status == 0 || fast.Response.IsBodyStream()
+	switch {
+	case unfinished && adapted(fast):
+		later.add(verdict.Done) // in case nothing reads the body
+		endWithBody(fast, status, verdict.Done)
+	case unfinished || fast.Hijacked() && !adapted(fast):
 		later.add(verdict.Done)
-	} else {
+	default:
 		verdict.Done(status)
 	}
 	returned = true

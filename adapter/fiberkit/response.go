@@ -1,6 +1,9 @@
 package fiberkit
 
 import (
+	"io"
+	"strings"
+
 	"github.com/valyala/fasthttp"
 
 	"github.com/headgate/headgate/gate"
@@ -16,15 +19,35 @@ func setHeaders(fast *fasthttp.RequestCtx, verdict *gate.Verdict) {
 	}
 }
 
-// lostHeaders reports whether the verdict's headers have gone from the response. fasthttp's Error and NotModified,
-// which serving a file can call, drop every header.
-func lostHeaders(fast *fasthttp.RequestCtx, verdict *gate.Verdict) bool {
+// restoreHeaders undoes what a handler has done to the verdict's headers. A proxy or a cache brings its own,
+// and fasthttp's Error and NotModified, which serving a file can call, drop every header.
+func restoreHeaders(fast *fasthttp.RequestCtx, verdict *gate.Verdict) {
+	header := &fast.Response.Header
+	changed := false
 	for name, value := range verdict.Headers() {
-		if value != "" {
-			return fast.Response.Header.Peek(name) == nil
+		if lines := header.PeekAll(name); len(lines) != 1 || string(lines[0]) != value {
+			header.Del(name) // setting replaces only the first line
+			changed = true
 		}
 	}
-	return false
+	if changed {
+		setHeaders(fast, verdict)
+	}
+}
+
+// dropOtherSpellings is for an app that does not normalize names, where a handler's X-RateLimit-Limit is a second header.
+func dropOtherSpellings(fast *fasthttp.RequestCtx, verdict *gate.Verdict) {
+	var others []string
+	for name := range verdict.Headers() {
+		fast.Response.Header.VisitAll(func(key, _ []byte) {
+			if string(key) != name && strings.EqualFold(string(key), name) {
+				others = append(others, string(key))
+			}
+		})
+	}
+	for _, name := range others {
+		fast.Response.Header.Del(name)
+	}
 }
 
 func respond(fast *fasthttp.RequestCtx, response *gate.Response) {
@@ -41,4 +64,22 @@ func respond(fast *fasthttp.RequestCtx, response *gate.Response) {
 	}
 	fast.SetStatusCode(response.Status)
 	fast.SetBody(response.Body) // a copy: Fiber's Send would let later middleware write into the body
+	discardUpload(fast)
+}
+
+// maxDiscard is net/http's figure. Above it a refused caller could keep the server reading; below it, a new
+// connection costs more than the reading does.
+const maxDiscard = 256 << 10
+
+// discardUpload deals with a body that no handler will read. Under StreamRequestBody, fasthttp would take what is
+// left of it for the connection's next request.
+func discardUpload(fast *fasthttp.RequestCtx) {
+	if !fast.Request.IsBodyStream() {
+		return
+	}
+	if size := fast.Request.Header.ContentLength(); size < 0 || size > maxDiscard {
+		fast.SetConnectionClose()
+	} else if _, err := io.Copy(io.Discard, fast.RequestBodyStream()); err != nil {
+		fast.SetConnectionClose()
+	}
 }

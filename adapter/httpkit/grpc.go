@@ -1,6 +1,29 @@
 package httpkit
 
-import "net/http"
+import (
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// statusBehindOK returns the status that a finished response of 200 stands for. gRPC answers 200 to every call, and
+// puts the outcome into a header or a trailer. Without one it is unknown, as in gRPC-Web, which has it in the body.
+func statusBehindOK(header http.Header) int {
+	for name, values := range header { // a trailer's name need not be canonical
+		if len(values) == 0 || !strings.EqualFold(strings.TrimPrefix(name, http.TrailerPrefix), "Grpc-Status") {
+			continue
+		}
+		code, err := strconv.Atoi(values[0])
+		if err != nil {
+			return http.StatusInternalServerError
+		}
+		return StatusOfGRPCCode(code)
+	}
+	if strings.HasPrefix(header.Get("Content-Type"), "application/grpc") {
+		return 0
+	}
+	return http.StatusOK
+}
 
 // StatusOfGRPCCode returns the usual HTTP status of a gRPC status code, as grpc-gateway maps it.
 // A code that gRPC does not define is 500.

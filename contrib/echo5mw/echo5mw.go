@@ -20,7 +20,7 @@ func New(g *gate.Gate, rules ...gate.Rule) echo.MiddlewareFunc {
 	guard := g.Guard(rules...)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c *echo.Context) error {
-			v := guard.Decide(newSource(c))
+			v := guard.DecideOnce(newSource(c), httpkit.RequestID(c.Response(), c.Request()))
 			return carryOut(&v, c, next)
 		}
 	}
@@ -36,63 +36,44 @@ func Usage(g *gate.Gate, rules ...gate.Rule) echo.HandlerFunc {
 }
 
 func carryOut(v *gate.Verdict, c *echo.Context, next echo.HandlerFunc) error {
-	original := c.Request()
-	prepared := httpkit.Prepare(v, c.Response(), original)
-	c.SetRequest(prepared)
-	if v.Response != nil {
-		httpkit.Respond(c.Response(), v.Response)
+	switch {
+	case v.Response != nil:
+		c.SetRequest(httpkit.Respond(v, c.Response(), c.Request()))
 		return nil
-	}
-	defer httpkit.HandBack(original, prepared)
-	if v.Done != nil {
+	case v.Context == nil:
+		return next(c)
+	default:
 		return follow(v, c, next)
 	}
-	return next(c)
 }
 
 // follow runs the handler, and tells the verdict how its response ended.
 func follow(v *gate.Verdict, c *echo.Context, next echo.HandlerFunc) error {
-	writer := c.Response()
-	outer, _ := echo.UnwrapResponse(writer) // the error handler writes to outer, and the handler to inner
-	inner, own := writer.(*echo.Response)
-	if own {
-		outer = inner
+	writer, x := c.Response(), new(httpkit.Exchange)
+	if own, ok := writer.(*echo.Response); ok { // go beneath it, since handlers may assert its type
+		c.SetRequest(x.Start(v, own.ResponseWriter, c.Request()))
+		own.ResponseWriter = x.Writer()
 	} else {
 		// Gzip and automatic HEAD keep the status from Echo's own response until after this middleware has returned.
-		inner = echo.NewResponse(writer, c.Logger())
-		inner.Status = http.StatusOK
-		c.SetResponse(response{inner})
+		c.SetRequest(x.Start(v, writer, c.Request()))
+		c.SetResponse(x.Writer())
 		defer func() {
-			if c.Response() == (response{inner}) {
+			if c.Response() == x.Writer() {
 				c.SetResponse(writer)
 			}
 		}()
 	}
-	if outer == nil {
-		outer = inner
-	}
-
-	returned := false
-	defer func() {
-		if inner.Committed { // a panic cannot take it back
-			v.Done(inner.Status)
-		} else if !returned {
-			v.Done(http.StatusInternalServerError)
-		}
-	}()
+	defer x.End()
 	err := next(c)
-	returned = true
-	if v.WantsStatus && err != nil && !inner.Committed { // the error handler picks the status, later
-		chosen := httpkit.AwaitStatus(v.Context, v.Done)
-		outer.Before(func() { chosen(outer.Status) })
-	} else {
-		v.Done(inner.Status)
+	x.Returned(http.StatusOK)
+	if err != nil && x.NeedsStatus() { // the error handler picks the status, later
+		chosen := x.AwaitStatus()
+		if response, _ := echo.UnwrapResponse(writer); response != nil {
+			response.Before(func() { chosen(response.Status) })
+		}
 	}
 	return err
 }
-
-// As a writer, a response is no *echo.Response, so echo.UnwrapResponse looks past it to Echo's own.
-type response struct{ *echo.Response }
 
 type source struct {
 	keyfunc.HTTPSource

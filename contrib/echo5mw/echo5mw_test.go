@@ -14,7 +14,7 @@ import (
 	"github.com/headgate/headgate/contrib/echo5mw"
 )
 
-func TestMiddleware(t *testing.T) { adaptertest.Run(t, adaptertest.OverHTTP(build)) }
+func TestMiddleware(t *testing.T) { adaptertest.RunHTTP(t, build) }
 
 func build(app adaptertest.App) http.Handler {
 	e := echo.New()
@@ -38,6 +38,11 @@ func build(app adaptertest.App) http.Handler {
 	auth := before(func(c *echo.Context) { c.Set(adaptertest.UserKey, c.Request().Header.Get(adaptertest.UserHeader)) })
 	handler := func(c *echo.Context) error {
 		a := app.Handler(c.Request().Context(), c.QueryParam("do"))
+		if a.Kind == adaptertest.Reroute {
+			c.Request().URL.Path = a.Path
+			e.ServeHTTP(c.Response(), c.Request())
+			return nil
+		}
 		return a.ServeOrFail(c.Response(), echo.NewHTTPError(a.Status, ""))
 	}
 

@@ -15,8 +15,8 @@ import (
 
 func TestMiddleware(t *testing.T) {
 	for name, config := range map[string]fiber.Config{
-		"defaults":    {},
-		"raw headers": {DisableHeaderNormalizing: true, UnescapePath: true},
+		"defaults":     {},
+		"with options": {DisableHeaderNormalizing: true, UnescapePath: true, StreamRequestBody: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			adaptertest.Run(t, func(t *testing.T, app adaptertest.App, listener net.Listener) {
@@ -52,6 +52,10 @@ func build(config fiber.Config, app adaptertest.App) *fiber.App {
 	}
 	handler := func(c fiber.Ctx) error {
 		a := app.Handler(c, c.Query("do"))
+		if a.Kind == adaptertest.Reroute {
+			c.Path(a.Path)
+			return c.RestartRouting()
+		}
 		return fasttest.Serve(c.RequestCtx(), a, fiber.NewError(a.Status))
 	}
 

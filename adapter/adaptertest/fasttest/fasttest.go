@@ -12,8 +12,16 @@ import (
 	"github.com/headgate/headgate/adapter/adaptertest"
 )
 
-// Serve does an action. frameworkError is the framework's own error for the action's status.
+// Serve does any action but [adaptertest.Reroute]. frameworkError is the framework's own error for the action's status.
 func Serve(ctx *fasthttp.RequestCtx, a adaptertest.Action, frameworkError error) error {
+	if a.ClearHeader {
+		ctx.Response.Reset()
+	}
+	for name, lines := range a.Header {
+		for _, line := range lines {
+			ctx.Response.Header.Add(name, line)
+		}
+	}
 	switch a.Kind {
 	case adaptertest.FrameworkError:
 		return frameworkError
