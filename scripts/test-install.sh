@@ -42,10 +42,14 @@ release() {
 	for dir in "${contribs[@]}"; do origin tag "$dir/$version"; done
 }
 
+first_go_block() {
+	awk '/^```go$/ { on = 1; next } on && /^```/ { exit } on' "$checkout/$1"
+}
+
 # program prints the README's program for ".", and a contrib module's example as a program.
 program() {
 	if [[ $1 == . ]]; then
-		awk '/^```go$/ { on = 1; next } on && /^```/ { exit } on' "$checkout/README.md"
+		first_go_block README.md
 	else
 		sed -e 's/^package .*/package main/' -e 's/^func Example[A-Za-z]*()/func main()/' "$checkout/$1/example_test.go"
 	fi
@@ -90,6 +94,18 @@ run_command() {
 	rm "$GOBIN/headgate"
 }
 
+# test_adapter runs the conformance suite on the adapter in the docs, in a module that is not ours.
+test_adapter() {
+	cd "$(mktemp -d "$work/adapter.XXXXXX")"
+	first_go_block docs/adapters.md >adapter.go
+	cp "$checkout/adapter/adaptertest/testdata/tinymw_test.go" .
+	quietly go mod init adapter
+	quietly by_replace .
+	quietly go mod tidy
+	quietly go test -run 'TestAdapter/memory' .
+	cd "$work"
+}
+
 quietly() {
 	"$@" >"$work/log" 2>&1 && return
 	cat "$work/log" >&2
@@ -101,6 +117,7 @@ release
 say "From a clone."
 git clone --quiet "$work/origin.git" "$work/clone"
 build_programs by_replace
+test_adapter
 (cd clone && run_command ./cmd/headgate)
 
 say "From a git URL, as $version."
