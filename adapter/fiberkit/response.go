@@ -25,7 +25,9 @@ func restoreHeaders(fast *fasthttp.RequestCtx, verdict *gate.Verdict) {
 	header := &fast.Response.Header
 	changed := false
 	for name, value := range verdict.Headers() {
-		if lines := header.PeekAll(name); len(lines) != 1 || string(lines[0]) != value {
+		lines := header.PeekAll(name)
+		intact := len(lines) == 1 && string(lines[0]) == value || len(lines) == 0 && value == ""
+		if !intact {
 			header.Del(name) // setting replaces only the first line
 			changed = true
 		}
