@@ -27,7 +27,8 @@ var layers = [][]string{
 	{"core/internal/ledger", "core/internal/shortcut"},
 	{"core/internal/memstore", "core/internal/redisstore"},
 	{"core/internal/batcher"},
-	{"core/internal/algo", "core/internal/background", "internal/clientip", "internal/redistest", "internal/doctest"},
+	{"core/internal/algo", "core/internal/background", "internal/clientip", "internal/redistest", "internal/doctest",
+		"internal/digest", "internal/printable"},
 }
 
 var frameworks = []string{

@@ -62,8 +62,8 @@ var answerBehaviours = []behaviour{
 		inner := hourly("inner", 5)
 		inner.Cost = costFromQuery
 		s.serve(App{Router: rules(hourly("outer", 2)), Route: rules(inner)})
-		s.get("/api/items/1?cost=3").is(200).shows("2", "1")
-		assert.Contains(s, s.get("/api/items/1?cost=3").is(429).shows("5", "2").body, `["inner"]`)
+		s.get("/api/items/1?cost=1").is(200).shows("2", "1")
+		assert.Contains(s, s.get("/api/items/1?cost=5").is(429).shows("5", "4").body, `["inner"]`)
 	}},
 	{"Reset as a delta", func(s *scene) {
 		s.config.Headers = gate.XRateLimitDelta
@@ -74,9 +74,9 @@ var answerBehaviours = []behaviour{
 		s.config.Headers = gate.IETFDraft10
 		s.serve(App{Router: rules(hourly("outer", 9)), Group: rules(hourly("api", 1))})
 		s.get("/api/list").is(200).has("X-RateLimit-Limit").
-			has("RateLimit-Policy", `"api";q=1;w=3600`).has("RateLimit", `"api";r=0;t=3600`)
+			has("RateLimit-Policy", `"api";q=1;w=3600, "outer";q=9;w=3600`).has("RateLimit", `"api";r=0;t=3600, "outer";r=8;t=3600`)
 		refusal := s.get("/api/list").is(429)
-		refusal.has("RateLimit", `"api";r=0;t=`+refusal.header.Get("Retry-After"))
+		assert.Regexp(s, `^"api";r=0;t=`+refusal.header.Get("Retry-After")+`, "outer";r=7;t=\d+$`, refusal.header.Get("RateLimit"))
 	}},
 	{"no headers but Retry-After", func(s *scene) {
 		s.config.Headers = gate.NoHeaders
