@@ -82,6 +82,7 @@ func (g *Guard) announce(source keyfunc.Source, v *Verdict) {
 		hook(g.decidedRequest(source, v), v.result.decision)
 	}
 	v.showQuota(source)
+	v.hideQuota(v.result.outer)
 }
 
 // announceOrSettle is announce for a request with something to settle. If a function of the user's panics,

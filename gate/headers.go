@@ -1,10 +1,10 @@
 package gate
 
 import (
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/headgate/headgate/core"
@@ -90,42 +90,48 @@ func (r *Result) resetAfter(d *core.Decision) time.Duration {
 	}
 }
 
-// hideQuota removes the headers that outer and the results outside it have set.
+// hideQuota removes the headers that outer and the results outside it have set, unless v replaces them.
 func (v *Verdict) hideQuota(outer *Result) {
 	for outer != nil && outer.sent == nil {
 		outer = outer.outer
 	}
-	if outer != nil {
-		outer.hidden.Store(true)
-		v.staleNames = outer.sent
+	if outer == nil {
+		return
+	}
+	outer.hidden.Store(true)
+	for _, name := range outer.sent {
+		if !slices.Contains(v.names, name) {
+			v.setHeader(name, "")
+		}
 	}
 }
 
 // showQuota describes the limits that the request has met so far, in the way of the tightest one's gate.
 func (v *Verdict) showQuota(source keyfunc.Source) {
 	r := v.result
-	v.hideQuota(r.outer)
 	limits := r.shownLimits(make([]shownLimit, 0, 4))
 	if len(limits) == 0 || limits[0].decision.Reason != r.decision.Reason {
 		return // other limits' figures would contradict a refusal
 	}
 	guard := limits[0].guard
 	config := &guard.gate.config
-	v.quotaNames = headerNames[config.Headers]
 	switch config.Headers {
 	case XRateLimit, XRateLimitDelta:
-		v.quotaValues = r.formatXRateLimit(limits[0].decision, config.Headers)
+		r.headerValues = r.formatXRateLimit(limits[0].decision, config.Headers)
 	case IETFDraft10:
-		v.quotaValues[0], v.quotaValues[1] = r.formatIETF(limits)
+		r.headerValues[0], r.headerValues[1] = r.formatIETF(limits)
 	case NoHeaders:
 	}
-	r.sent = v.quotaNames
+	v.names = slices.Clip(headerNames[config.Headers]) // which all requests share
+	v.values = r.headerValues[:len(v.names)]
 	if config.OwnHeaders != nil {
 		h := http.Header{}
 		config.OwnHeaders(guard.decidedRequest(source, v), r.asShown(limits), h)
-		v.ownHeaders = cleanHeader(h)
-		r.sent = slices.AppendSeq(slices.Clone(r.sent), maps.Keys(v.ownHeaders))
+		for name, values := range cleanHeader(h) {
+			v.setHeader(name, strings.Join(values, ", "))
+		}
 	}
+	r.sent = v.names
 }
 
 // asShown returns the limits' decisions, with the resets that the headers show.

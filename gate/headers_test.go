@@ -29,7 +29,7 @@ func through(g *gate.Gate, stack ...[]gate.Rule) answer {
 	ctx, a := context.Background(), answer{http.StatusOK, http.Header{"Cache-Control": {"public"}, "X-Accel-Expires": {"60"}}}
 	for _, rules := range stack {
 		v := decide(ctx, g, rules...)
-		for name, value := range v.Headers() {
+		for name, value := range headersOf(v) {
 			a.Del(name)
 			if value != "" {
 				a.Set(name, value)

@@ -11,7 +11,10 @@ import (
 // RequestID tells a request from the sub-requests that inherit its context. It is for adapters.
 // Its fields are comparable values that stay the same when the request is routed again. In any other request,
 // at least one of them differs.
-type RequestID struct{ Request, Response any }
+type RequestID struct {
+	Request, Response any
+	Serial            uint64
+}
 
 // DecideOnce is [Guard.Decide] for a request that may be routed more than once. It leaves out the rules under which
 // the request with this id has been admitted already, by this guard or another.

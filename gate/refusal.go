@@ -52,15 +52,15 @@ func (g *Guard) refuse(source keyfunc.Source, v *Verdict) {
 			response.Status = http.StatusTooManyRequests
 		}
 	}
-	v.contentType = "text/plain; charset=utf-8"
+	contentType := "text/plain; charset=utf-8"
 	if response.Body == nil {
-		v.contentType, response.Body = problemJSON, g.problem(response.Status, result)
-	}
-	if after, ok := retryAfter(d); ok {
-		v.retryAfter = strconv.FormatInt(after, 10)
+		contentType, response.Body = problemJSON, g.problem(response.Status, result)
 	}
 	response.Header = cleanHeader(response.Header)
-	v.Response = &response
+	v.respond(&response, contentType)
+	if after, ok := retryAfter(d); ok {
+		v.setHeader("Retry-After", strconv.FormatInt(after, 10))
+	}
 }
 
 // cleanHeader returns a copy of header that has canonical names and no line breaks.
@@ -105,7 +105,8 @@ func (g *Guard) problem(status int, result *Result) []byte {
 	return append(body, "]}\n"...)
 }
 
-func errorVerdict(status int) Verdict {
+func errorVerdict(status int) (v Verdict) {
 	body := fmt.Appendf(nil, `{"title":%q,"status":%d}`+"\n", http.StatusText(status), status)
-	return Verdict{Response: &Response{Status: status, Body: body}, contentType: problemJSON}
+	v.respond(&Response{Status: status, Body: body}, problemJSON)
+	return v
 }

@@ -21,7 +21,8 @@ type Result struct {
 	hidden   atomic.Bool // an inner middleware has removed those
 
 	// Most middlewares have one rule, which then needs no allocations of its own.
-	firstUse [1]use
+	firstUse     [1]use
+	headerValues [3]string
 }
 
 // A use is a rule that applied to the request. Every request allocates one, so it is kept small.

@@ -73,8 +73,9 @@ func (g *Guard) Usage(source keyfunc.Source) Verdict {
 	if err != nil {
 		return g.fail(ctx, err)
 	}
-	response := &Response{Status: http.StatusOK, Body: append(body, '\n')}
-	return Verdict{Response: response, contentType: "application/json"}
+	var v Verdict
+	v.respond(&Response{Status: http.StatusOK, Body: append(body, '\n')}, "application/json")
+	return v
 }
 
 // periodOf returns the period in which a quota's usage counts, given a check that has been peeked at. After a change

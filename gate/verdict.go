@@ -2,8 +2,7 @@ package gate
 
 import (
 	"context"
-	"iter"
-	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,13 +32,8 @@ type Verdict struct {
 	// sent, and 0 if it is unknown.
 	WantsStatus bool
 
-	result      *Result
-	staleNames  []string // of the quota headers that an outer middleware has set
-	quotaNames  []string
-	quotaValues [3]string
-	ownHeaders  http.Header
-	contentType string
-	retryAfter  string
+	result        *Result
+	names, values []string // of the headers
 }
 
 // Decision returns this middleware's own decision. It reports false if there is none, because no rule applied or
@@ -57,44 +51,51 @@ func (v *Verdict) RetryAfter() (time.Duration, bool) {
 	return d.RetryAfter, d.Reason == core.OverLimit
 }
 
-// Headers yields the response headers to replace, in order and with canonical names. An empty value removes one.
+// Headers returns the response headers to replace: each canonical name once, and its value at the same index.
+// An empty value removes the header. Neither slice may be changed.
 //
-// An adapter may apply them again if the handler has dropped them. It yields nothing once an inner middleware has
+// An adapter applies them again if the handler has changed them. There are none once an inner middleware has
 // taken them off the response.
-func (v *Verdict) Headers() iter.Seq2[string, string] {
-	// A method value would move the verdict, and the caller's loop, to the heap.
-	return func(yield func(name, value string) bool) { v.yieldHeaders(yield) }
+func (v *Verdict) Headers() (names HeaderNames, values []string) {
+	if v.result != nil && v.result.hidden.Load() {
+		return nil, nil
+	}
+	return v.names, v.values
 }
 
-func (v *Verdict) yieldHeaders(yield func(name, value string) bool) {
-	if v.result != nil && v.result.hidden.Load() {
-		return
-	}
-	for _, name := range v.staleNames {
-		if !yield(name, "") {
-			return
+// HeaderNames are the names of a verdict's headers.
+type HeaderNames []string
+
+// Index returns the index of name, in any case, or -1.
+func (names HeaderNames) Index(name string) int {
+	for i, own := range names {
+		// Most names differ in length, and most others are the same.
+		if len(own) == len(name) && (own == name || strings.EqualFold(own, name)) {
+			return i
 		}
 	}
-	for i, name := range v.quotaNames {
-		if !yield(name, v.quotaValues[i]) {
-			return
-		}
-	}
-	for name, values := range v.ownHeaders {
-		if !yield(name, strings.Join(values, ", ")) {
-			return
-		}
-	}
-	if v.retryAfter != "" && !yield("Retry-After", v.retryAfter) {
+	return -1
+}
+
+func (v *Verdict) setHeader(name, value string) {
+	if i := slices.Index(v.names, name); i >= 0 {
+		v.values[i] = value
 		return
 	}
-	if v.Response == nil || !yield("Content-Type", v.contentType) || !yield("Cache-Control", "no-store") {
-		return
-	}
+	v.names = append(v.names, name)
+	v.values = append(v.values, value)
+}
+
+// respond makes the verdict answer in the handler's place.
+func (v *Verdict) respond(response *Response, contentType string) {
+	more := 3 + len(cacheOverrides) // with Retry-After
+	v.Response = response
+	v.names = slices.Grow(v.names, more)
+	v.values = slices.Grow(v.values, more)
+	v.setHeader("Content-Type", contentType)
+	v.setHeader("Cache-Control", "no-store")
 	for _, name := range cacheOverrides {
-		if !yield(name, "") {
-			return
-		}
+		v.setHeader(name, "")
 	}
 }
 

@@ -2,7 +2,6 @@ package gate_test
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -18,6 +17,15 @@ import (
 func decide(ctx context.Context, g *gate.Gate, rules ...gate.Rule) *gate.Verdict {
 	v := g.Guard(rules...).Decide(keyfunc.HTTPSource{Request: httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)})
 	return &v
+}
+
+func headersOf(v *gate.Verdict) map[string]string {
+	names, values := v.Headers()
+	headers := map[string]string{}
+	for i, name := range names {
+		headers[name] = values[i]
+	}
+	return headers
 }
 
 func TestASkippedRequestGetsTheZeroVerdict(t *testing.T) {
@@ -49,14 +57,14 @@ func TestAVerdictHoldsItsSlotUntilDone(t *testing.T) {
 func TestAVerdictsHeadersLastUntilAnInnerOneReplacesThem(t *testing.T) {
 	g := newGate(t, gate.Config{})
 	outer := decide(t.Context(), g, perMinute("outer", 5))
-	assert.Equal(t, "4", maps.Collect(outer.Headers())["X-Ratelimit-Remaining"])
+	assert.Equal(t, "4", headersOf(outer)["X-Ratelimit-Remaining"])
 	looser := decide(outer.Context, g, perMinute("looser", 9))
-	assert.Equal(t, "4", maps.Collect(looser.Headers())["X-Ratelimit-Remaining"])
+	assert.Equal(t, "4", headersOf(looser)["X-Ratelimit-Remaining"])
 
 	tighter := decide(looser.Context, g, perMinute("tighter", 2))
-	assert.Equal(t, "1", maps.Collect(tighter.Headers())["X-Ratelimit-Remaining"])
-	assert.Empty(t, maps.Collect(outer.Headers()))
-	assert.Empty(t, maps.Collect(looser.Headers()))
+	assert.Equal(t, "1", headersOf(tighter)["X-Ratelimit-Remaining"])
+	assert.Empty(t, headersOf(outer))
+	assert.Empty(t, headersOf(looser))
 }
 
 func TestBothHooksSeeTheResult(t *testing.T) {

@@ -82,4 +82,5 @@ func (r Request) Value(key any) any { return r.source.Value(key) }
 func (r Request) ClientIP() netip.Addr { return r.resolver.client(r.source).Origin() }
 
 // Native returns the framework's own value: an *http.Request, *gin.Context, echo.Context or *fiber.Ctx.
+// The RPC interceptors each say what theirs is.
 func (r Request) Native() any { return r.source.Native() }

@@ -51,7 +51,7 @@ func (v *Version[C]) Middleware(guard *gate.Guard) func(C) error {
 		}
 		fast := v.RequestCtx(c)
 		s.c, s.fast = c, fast
-		verdict := guard.DecideOnce(s, gate.RequestID{Request: fast.ID()})
+		verdict := guard.DecideOnce(s, gate.RequestID{Serial: fast.ID()})
 		s.release()
 		return v.carryOut(&verdict, c, fast)
 	}
@@ -89,8 +89,5 @@ func (v *Version[C]) next(verdict *gate.Verdict, c C, fast *fasthttp.RequestCtx)
 		return err
 	}
 	restoreHeaders(fast, verdict)
-	if v.RawHeaders(c) {
-		dropOtherSpellings(fast, verdict)
-	}
 	return err
 }

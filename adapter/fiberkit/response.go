@@ -2,7 +2,7 @@ package fiberkit
 
 import (
 	"io"
-	"strings"
+	"math/bits"
 
 	"github.com/valyala/fasthttp"
 
@@ -10,11 +10,12 @@ import (
 )
 
 func setHeaders(fast *fasthttp.RequestCtx, verdict *gate.Verdict) {
-	for name, value := range verdict.Headers() {
-		if value == "" {
+	names, values := verdict.Headers()
+	for i, name := range names {
+		if values[i] == "" {
 			fast.Response.Header.Del(name)
 		} else {
-			fast.Response.Header.SetCanonical([]byte(name), []byte(value))
+			fast.Response.Header.SetCanonical([]byte(name), []byte(values[i]))
 		}
 	}
 }
@@ -22,33 +23,24 @@ func setHeaders(fast *fasthttp.RequestCtx, verdict *gate.Verdict) {
 // restoreHeaders undoes what a handler has done to the verdict's headers. A proxy or a cache brings its own,
 // and fasthttp's Error and NotModified, which serving a file can call, drop every header.
 func restoreHeaders(fast *fasthttp.RequestCtx, verdict *gate.Verdict) {
+	names, values := verdict.Headers()
 	header := &fast.Response.Header
-	changed := false
-	for name, value := range verdict.Headers() {
-		lines := header.PeekAll(name)
-		intact := len(lines) == 1 && string(lines[0]) == value || len(lines) == 0 && value == ""
-		if !intact {
-			header.Del(name) // setting replaces only the first line
-			changed = true
+	var found []string // as they are spelled, if they differ
+	var intact uint64  // a bit for each name
+	header.VisitAll(func(key, value []byte) {
+		switch i := names.Index(string(key)); {
+		case i < 0:
+		case string(key) == names[i] && string(value) == values[i] && intact&(1<<i) == 0:
+			intact |= 1 << i
+		default:
+			found = append(found, string(key))
 		}
+	})
+	for _, key := range found {
+		header.Del(key) // setting would replace only the first line
 	}
-	if changed {
+	if found != nil || bits.OnesCount64(intact) < len(names) {
 		setHeaders(fast, verdict)
-	}
-}
-
-// dropOtherSpellings is for an app that does not normalize names, where a handler's X-RateLimit-Limit is a second header.
-func dropOtherSpellings(fast *fasthttp.RequestCtx, verdict *gate.Verdict) {
-	var others []string
-	for name := range verdict.Headers() {
-		fast.Response.Header.VisitAll(func(key, _ []byte) {
-			if string(key) != name && strings.EqualFold(string(key), name) {
-				others = append(others, string(key))
-			}
-		})
-	}
-	for _, name := range others {
-		fast.Response.Header.Del(name)
 	}
 }
 

@@ -20,7 +20,6 @@ type Exchange struct {
 	w        http.ResponseWriter
 	original *http.Request
 	request  http.Request
-	values   [3]string // of the usual quota headers
 
 	sent     atomic.Int32 // the status, or 0; a handler may write from a goroutine that outlives it
 	unsent   int          // the status that the client gets if the handler has sent none
@@ -32,7 +31,7 @@ func (x *Exchange) Start(v *gate.Verdict, w http.ResponseWriter, r *http.Request
 	x.verdict, x.w, x.original = *v, w, r
 	x.request = *r.WithContext(v.Context)
 	x.unsent = http.StatusInternalServerError // stands if the handler panics
-	setHeaders(w.Header(), v, x.values[:0])
+	setHeaders(w.Header(), v)
 	return &x.request
 }
 

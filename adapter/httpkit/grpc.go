@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/headgate/headgate/adapter/rpckit"
 )
 
 // statusBehindOK returns the status that a finished response of 200 stands for. gRPC answers 200 to every call, and
@@ -17,42 +19,10 @@ func statusBehindOK(header http.Header) int {
 		if err != nil {
 			return http.StatusInternalServerError
 		}
-		return StatusOfGRPCCode(code)
+		return rpckit.StatusOfCode(code)
 	}
 	if strings.HasPrefix(header.Get("Content-Type"), "application/grpc") {
 		return 0
 	}
 	return http.StatusOK
-}
-
-// StatusOfGRPCCode returns the usual HTTP status of a gRPC status code, as grpc-gateway maps it.
-// A code that gRPC does not define is 500.
-func StatusOfGRPCCode(code int) int {
-	if code < 0 || code >= len(grpcStatuses) {
-		return http.StatusInternalServerError
-	}
-	return grpcStatuses[code]
-}
-
-// statusClientClosedRequest is nginx's, and has no name in net/http.
-const statusClientClosedRequest = 499
-
-var grpcStatuses = [...]int{
-	0:  http.StatusOK,                  // OK
-	1:  statusClientClosedRequest,      // Canceled
-	2:  http.StatusInternalServerError, // Unknown
-	3:  http.StatusBadRequest,          // InvalidArgument
-	4:  http.StatusGatewayTimeout,      // DeadlineExceeded
-	5:  http.StatusNotFound,            // NotFound
-	6:  http.StatusConflict,            // AlreadyExists
-	7:  http.StatusForbidden,           // PermissionDenied
-	8:  http.StatusTooManyRequests,     // ResourceExhausted
-	9:  http.StatusBadRequest,          // FailedPrecondition
-	10: http.StatusConflict,            // Aborted
-	11: http.StatusBadRequest,          // OutOfRange
-	12: http.StatusNotImplemented,      // Unimplemented
-	13: http.StatusInternalServerError, // Internal
-	14: http.StatusServiceUnavailable,  // Unavailable
-	15: http.StatusInternalServerError, // DataLoss
-	16: http.StatusUnauthorized,        // Unauthenticated
 }

@@ -21,9 +21,8 @@ func RequestID(w http.ResponseWriter, r *http.Request) gate.RequestID {
 // Respond carries out a verdict that has a Response. It returns r with the verdict's context, for a framework that
 // shows the request to earlier middleware.
 func Respond(v *gate.Verdict, w http.ResponseWriter, r *http.Request) *http.Request {
-	const usualHeaders = 6 // three of the quota, and three of the refusal
 	header := w.Header()
-	setHeaders(header, v, make([]string, 0, usualHeaders))
+	setHeaders(header, v)
 	for name, values := range v.Response.Header {
 		if len(values) == 0 {
 			delete(header, name)

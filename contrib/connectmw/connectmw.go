@@ -11,7 +11,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/headgate/headgate/adapter/httpkit"
+	"github.com/headgate/headgate/adapter/rpckit"
 	"github.com/headgate/headgate/gate"
 )
 
@@ -33,12 +33,12 @@ func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 		}
 		s := &source{ctx: ctx, call: req, method: req.HTTPMethod(), header: req.Header()}
 		v := i.guard.Decide(s)
-		err = errPanicked
+		err = rpckit.ErrPanicked
 		defer func() {
 			settle(&v, err)
 			// Responses and errors may be shared between calls, so the headers go on the call itself.
 			if call, ok := connect.CallInfoForHandlerContext(ctx); ok {
-				setHeaders(call.ResponseHeader(), &v, s.room[:0])
+				setHeaders(call.ResponseHeader(), &v, s.method)
 			}
 			if err == nil && res != nil {
 				dropDuplicates(res.Header(), &v)
@@ -55,9 +55,9 @@ func (i interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) con
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) (err error) {
 		s := &source{ctx: ctx, call: conn, method: http.MethodPost, header: conn.RequestHeader()}
 		v := i.guard.Decide(s)
-		err = errPanicked
+		err = rpckit.ErrPanicked
 		defer func() { settle(&v, err) }()
-		setHeaders(conn.ResponseHeader(), &v, s.room[:0])
+		setHeaders(conn.ResponseHeader(), &v, s.method)
 		if v.Response != nil {
 			return refusal(ctx, &v)
 		}
@@ -69,9 +69,6 @@ func (interceptor) WrapStreamingClient(next connect.StreamingClientFunc) connect
 	return next
 }
 
-// errPanicked is a call's outcome until its handler returns. Rules see it as a 500.
-var errPanicked = errors.New("the handler panicked")
-
 // settle tells the verdict how the call ended.
 func settle(v *gate.Verdict, err error) {
 	switch {
@@ -81,7 +78,7 @@ func settle(v *gate.Verdict, err error) {
 	case connect.IsNotModifiedError(err):
 		v.Done(http.StatusNotModified)
 	default:
-		v.Done(httpkit.StatusOfGRPCCode(int(codeOf(err))))
+		v.Done(rpckit.StatusOfCode(int(codeOf(err))))
 	}
 }
 

@@ -293,7 +293,9 @@ func TestAGetShowsItsMethodAndQuery(t *testing.T) {
 		return "key"
 	}
 	c := caller{unaryPath, connect.WithClientOptions(connect.WithHTTPGet(), connect.WithIdempotency(connect.IdempotencyNoSideEffects))}
-	assert.Equal(t, []string{"0"}, c.call(serve(t, succeed, limit(t, rule)), "").header[remaining])
+	server := serve(t, succeed, limit(t, rule))
+	assert.Equal(t, []string{"0"}, c.call(server, "").header[remaining])
+	assert.Equal(t, []string{"no-store"}, c.call(server, "").header["Cache-Control"], "a refusal")
 }
 
 func TestRulesFromAFile(t *testing.T) {

@@ -21,9 +21,6 @@ type source struct {
 	call   call
 	method string
 	header http.Header // Connect has put Host in it
-
-	// room holds the values of the usual three response headers, which saves an allocation.
-	room [3]string
 }
 
 func (s *source) Context() context.Context    { return s.ctx }

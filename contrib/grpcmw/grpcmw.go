@@ -7,14 +7,13 @@ package grpcmw
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/headgate/headgate/adapter/httpkit"
+	"github.com/headgate/headgate/adapter/rpckit"
 	"github.com/headgate/headgate/gate"
 )
 
@@ -25,10 +24,10 @@ func Unary(g *gate.Gate, rules ...gate.Rule) grpc.UnaryServerInterceptor {
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (res any, err error) {
 		s := &source{ctx: ctx, method: info.FullMethod, native: req}
 		v := guard.Decide(s)
-		err = errPanicked
+		err = rpckit.ErrPanicked
 		defer func() {
 			settle(&v, err)
-			if md := responseMetadata(&v, s.room[:0]); err != nil || grpc.SetHeader(ctx, md) != nil {
+			if md := responseMetadata(&v); err != nil || grpc.SetHeader(ctx, md) != nil {
 				_ = grpc.SetTrailer(ctx, md) // it fails if the caller has gone, and then there is nobody to tell
 			}
 		}()
@@ -48,7 +47,7 @@ func Stream(g *gate.Gate, rules ...gate.Rule) grpc.StreamServerInterceptor {
 		ctx := ss.Context()
 		s := &stream{ServerStream: ss, source: source{ctx: ctx, method: info.FullMethod, native: ss}}
 		s.verdict = guard.Decide(&s.source)
-		err = errPanicked
+		err = rpckit.ErrPanicked
 		defer func() {
 			settle(&s.verdict, err)
 			s.setMetadata(err)
@@ -60,9 +59,6 @@ func Stream(g *gate.Gate, rules ...gate.Rule) grpc.StreamServerInterceptor {
 	}
 }
 
-// errPanicked is a call's outcome until its handler returns. Rules see it as a 500.
-var errPanicked = errors.New("the handler panicked")
-
 // settle tells the verdict how the call ended, reading err as the server will.
 func settle(v *gate.Verdict, err error) {
 	if v.Done == nil {
@@ -72,7 +68,7 @@ func settle(v *gate.Verdict, err error) {
 	if !ok {
 		st = status.FromContextError(err)
 	}
-	v.Done(httpkit.StatusOfGRPCCode(int(st.Code())))
+	v.Done(rpckit.StatusOfCode(int(st.Code())))
 }
 
 // A stream gives the handler the verdict's context, and the caller the verdict's metadata.
@@ -97,7 +93,7 @@ func (s *stream) SendMsg(m any) error {
 
 func (s *stream) setMetadata(callErr error) {
 	s.metadataSet.Do(func() {
-		if md := responseMetadata(&s.verdict, s.source.room[:0]); callErr != nil || s.SetHeader(md) != nil {
+		if md := responseMetadata(&s.verdict); callErr != nil || s.SetHeader(md) != nil {
 			s.SetTrailer(md)
 		}
 	})

@@ -19,9 +19,6 @@ type source struct {
 	ctx    context.Context
 	method string
 	native any
-
-	// room holds the values of the usual three response headers, which saves an allocation.
-	room [3]string
 }
 
 func (s *source) Context() context.Context { return s.ctx }
