@@ -90,10 +90,12 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 	case l.redis == nil:
 		l.local.Do(v.mode, ops)
 	default:
-		if misses, err = l.decideShared(ctx, v.mode, checks, ops, from); err != nil {
-			endClaims(claimed)
-			return err
-		}
+		misses, err = l.decideShared(ctx, v.mode, checks, ops, from)
+	}
+	markAnswered(claimed)
+	if err != nil {
+		endClaims(claimed)
+		return err
 	}
 
 	if len(checks) == 0 {
@@ -119,8 +121,10 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 			if ahead != nil {
 				ahead[next].explain(op, own)
 			}
-			if claimed != nil && claimed[next] != nil {
-				claimed[next].shortenWait(op, own)
+			if claimed != nil {
+				l.shortenWait(op, claimed[next], own)
+			} else if l.claims.anyOpen() {
+				l.shortenWait(op, nil, own)
 			}
 			if admitted && op.Fits {
 				v.reservation.record(i, op, m, from[next])

@@ -24,7 +24,7 @@ type Check struct {
 	MaxQueue int
 
 	// Tentative says that the cost may well be given back, and that the reservation is sure to be settled or
-	// released. While such charges in this process are all that is in its way, a tentative check is told to retry
+	// released. While such charges in this process are all that is in its way, another call is told to retry
 	// in a second, and MaxWait waits for them. Only Reserve heeds it.
 	Tentative bool
 

@@ -37,6 +37,7 @@ type Limiter struct {
 	observed  bool           // there is a Decision hook
 	ledger    *ledger.Ledger // nil without Redis
 	lines     lines
+	rests     rests
 	claims    claims
 	refusals  shortcut.Refusals
 	slices    shortcut.Slices
@@ -63,7 +64,11 @@ func (l *Limiter) Allow(ctx context.Context, checks ...Check) (d Decision, err e
 	c := &checks[0]
 	c.fill(&ops[0])
 	l.local.TakeOne(&ops)
-	if d.describe(&ops[0], nil); c.Result != nil {
+	d.describe(&ops[0], nil)
+	if l.claims.anyOpen() {
+		l.shortenWait(&ops[0], nil, &d)
+	}
+	if c.Result != nil {
 		*c.Result = d
 	}
 	return d, nil
@@ -77,6 +82,7 @@ func (l *Limiter) Peek(ctx context.Context, checks ...Check) (d Decision, err er
 
 // Close answers the calls under way, gives back what was prefetched, adds to Redis what it is owed after an outage,
 // and stops the limiter's goroutines. If Redis is failing, it waits about a second for it. It leaves the Redis client open.
+// Release slots first: one that is still held is free only when its lease ends, within 10 s.
 func (l *Limiter) Close() error {
 	if l.closed.Swap(true) {
 		return nil

@@ -30,8 +30,6 @@ type lines struct {
 type line struct {
 	places []place
 	cost   float64 // of all of them
-	// restEnds is when the line's last rest is over; see restEvery.
-	restEnds time.Time
 }
 
 type place struct {
@@ -169,10 +167,11 @@ func (ls *lines) stand(w *waiter, results []Decision, pause, slack time.Duration
 	defer ls.mu.Unlock()
 	w.due = time.Now().Add(pause)
 	forSlots := pause == 0 && !slices.ContainsFunc(results, func(d Decision) bool { return d.awaitsSettle })
+	isAwaited := func(id algo.CounterID) bool { return (id.Kind == algo.InFlight) == forSlots }
 	var awaited algo.CounterID
 	for i := range w.checks {
 		c, id := &w.checks[i], lineOf(&w.checks[i])
-		if results[i].Allowed || (id.Kind == algo.InFlight) != forSlots {
+		if results[i].Allowed || !isAwaited(id) {
 			continue
 		}
 		if !slices.Contains(w.lines, id) {
@@ -186,7 +185,7 @@ func (ls *lines) stand(w *waiter, results []Decision, pause, slack time.Duration
 	for i := range w.checks {
 		switch id := lineOf(&w.checks[i]); {
 		case !slices.Contains(w.lines, id):
-		case (id.Kind == algo.InFlight) != forSlots:
+		case !isAwaited(id):
 			ls.moveFollowersLocked(w, id, awaited)
 			ls.leaveLocked(w, id)
 		// It keeps its place at a counter that has room now, unless that could refill before the pause is over.
@@ -237,7 +236,7 @@ func (ls *lines) joinLocked(w *waiter, c *Check) {
 	id := lineOf(c)
 	ln := ls.waiting[id]
 	if ln == nil {
-		ln = &line{restEnds: time.Now()}
+		ln = &line{}
 		ls.waiting[id] = ln
 		ls.count.Store(int64(len(ls.waiting)))
 	}
@@ -293,28 +292,4 @@ func (ls *lines) wakeFirst(ops []algo.Op) {
 			ln.places[0].waiter.poke()
 		}
 	}
-}
-
-// restIfDue starts a rest in the line for each op's slots, if it has had none for restEvery.
-func (ls *lines) restIfDue(ops []algo.Op) {
-	if !ls.anyWaiting() {
-		return
-	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for i := range ops {
-		if ln := ls.waiting[ops[i].Counter()]; ln != nil && time.Since(ln.restEnds) > restEvery {
-			ln.restEnds = time.Now().Add(restFor)
-		}
-	}
-}
-
-// restLeft returns how much longer w's lines are resting.
-func (ls *lines) restLeft(w *waiter) (left time.Duration) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for _, id := range w.lines {
-		left = max(left, time.Until(ls.waiting[id].restEnds))
-	}
-	return left
 }

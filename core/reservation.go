@@ -27,6 +27,7 @@ type Reservation struct {
 
 	limiter *Limiter
 	checks  int
+	waited  bool // it is Acquire's
 	charges []charge
 	claims  []*claim
 
@@ -63,7 +64,7 @@ func (l *Limiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, e
 }
 
 func (l *Limiter) reserve(ctx context.Context, v verb, checks []Check) (*Reservation, error) {
-	r := &Reservation{limiter: l, checks: len(checks)}
+	r := &Reservation{limiter: l, checks: len(checks), waited: v.wait}
 	v.reservation = r
 	if err := l.call(ctx, v, checks, &r.Decision); err != nil {
 		return nil, err
@@ -188,8 +189,10 @@ func (r *Reservation) Release() {
 	r.limiter.local.Do(algo.Settle, slices.Clone(slots))
 	if r.renewal != nil {
 		r.renewal.Stop()
+		if r.waited {
+			r.limiter.restIfDue(slots)
+		}
 		_, _ = r.limiter.settleOnRedis(context.Background(), slots) // the ledger has any that are not freed
-		r.limiter.lines.restIfDue(slots)
 	}
 	r.limiter.lines.wakeFirst(slots)
 }

@@ -2,17 +2,26 @@ package core
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/background"
 	"github.com/headgate/headgate/core/internal/memstore"
 )
 
-// settleGuess is the wait advised while open reservations are in the way, since nobody knows when they will end.
-const settleGuess = time.Second
+const (
+	// settleGuess is the wait advised while open reservations are in the way, since nobody knows when they will end.
+	settleGuess = time.Second
+	// replyLag is how long a refusal waits for the answers to calls beside it. Replies on several connections are
+	// read in any order, so one of those may be the charge that refused it.
+	replyLag = 20 * time.Millisecond
+)
 
 // claims are this process's tentative charges: those that may yet be given back. See [Check.Tentative].
 type claims struct {
+	count atomic.Int64 // of counters, so that other calls need no lock while there is none
+
 	mu       sync.Mutex // guards the tallies and claims too; it is taken under the stores' locks
 	counters map[memstore.ID]*tally
 }
@@ -22,6 +31,8 @@ type tally struct {
 	id            memstore.ID
 	claims        int
 	opened, ended uint64
+	asking        int           // claims whose calls have no answer yet
+	answered      chan struct{} // closed when that falls to 0
 }
 
 // claim is one op's tentative charge, from just before it is decided until it is refused, settled or released.
@@ -35,6 +46,7 @@ type claim struct {
 }
 
 // claimTentative gives each op of a tentative check a claim, or returns nil if there is none.
+// Call markAnswered once the ops are decided.
 func (l *Limiter) claimTentative(checks []Check, ops []algo.Op) (made []*claim) {
 	for i, c := range withLimits(checks) {
 		if op := &ops[i]; c.Tentative && op.Kind != algo.InFlight {
@@ -48,6 +60,8 @@ func (l *Limiter) claimTentative(checks []Check, ops []algo.Op) (made []*claim) 
 	return made
 }
 
+func (cs *claims) anyOpen() bool { return cs.count.Load() > 0 }
+
 func (cs *claims) add(id memstore.ID, cost int64) *claim {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
@@ -55,12 +69,17 @@ func (cs *claims) add(id memstore.ID, cost int64) *claim {
 	if t == nil {
 		t = &tally{id: id}
 		cs.counters[id] = t
+		cs.count.Add(1)
+	}
+	if t.asking == 0 {
+		t.answered = make(chan struct{})
 	}
 	t.claims++
+	t.asking++
 	return &claim{all: cs, tally: t, cost: uint64(cost), endedBefore: t.ended}
 }
 
-// open counts the claim as charged. The store calls it, before any call that this charge has refused is answered.
+// open counts the claim as charged. The store calls it, so that the calls after it in a batch see it.
 func (c *claim) open() {
 	c.all.mu.Lock()
 	defer c.all.mu.Unlock()
@@ -70,43 +89,82 @@ func (c *claim) open() {
 	}
 }
 
-// endClaims ends claims, of which any may be nil or have ended already.
-func endClaims(list []*claim) {
+// eachClaim calls do for the claims that are not nil, under their lock.
+func eachClaim(list []*claim, do func(*claim)) {
 	for _, c := range list {
 		if c != nil {
-			c.end()
+			c.all.mu.Lock()
+			do(c)
+			c.all.mu.Unlock()
 		}
 	}
 }
 
-func (c *claim) end() {
-	c.all.mu.Lock()
-	defer c.all.mu.Unlock()
-	if c.ended {
-		return
-	}
-	c.ended = true
-	if c.opened {
-		c.tally.ended += c.cost
-	}
-	c.tally.claims--
-	if c.tally.claims == 0 {
-		delete(c.all.counters, c.tally.id)
-	}
+func markAnswered(list []*claim) {
+	eachClaim(list, func(c *claim) {
+		c.tally.asking--
+		if c.tally.asking == 0 {
+			close(c.tally.answered)
+		}
+	})
 }
 
-// shortenWait corrects the decision of a refused op, if it would fit once the other claims were given back.
-func (c *claim) shortenWait(op *algo.Op, d *Decision) {
-	if d.Reason != OverLimit {
-		return
+// endClaims ends those that have not ended already.
+func endClaims(list []*claim) {
+	eachClaim(list, func(c *claim) {
+		if c.ended {
+			return
+		}
+		c.ended = true
+		if c.opened {
+			c.tally.ended += c.cost
+		}
+		c.tally.claims--
+		if c.tally.claims == 0 {
+			delete(c.all.counters, c.tally.id)
+			c.all.count.Add(-1)
+		}
+	})
+}
+
+// others returns how much of a counter is claimed, apart from own, which may be nil. If some calls
+// have yet to be answered, the channel is closed once they have been.
+func (cs *claims) others(id memstore.ID, own *claim) (amount int64, answered <-chan struct{}) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	t := cs.counters[id]
+	if t == nil {
+		return 0, nil
 	}
-	c.all.mu.Lock()
-	others := int64(min(c.tally.opened-c.endedBefore, algo.MaxUsed))
-	c.all.mu.Unlock()
+	open := t.opened - t.ended
+	if own != nil {
+		open = t.opened - own.endedBefore // with those that ended while it was being decided
+	}
+	if own != nil && own.opened {
+		open -= own.cost
+	}
+	if t.asking > 0 {
+		answered = t.answered
+	}
+	return int64(min(open, algo.MaxUsed)), answered
+}
+
+// shortenWait corrects d's wait if op would have room once other calls' claims were given back. own is op's claim, or nil.
+func (l *Limiter) shortenWait(op *algo.Op, own *claim, d *Decision) {
 	// A refund lifts the lockout of a full counter. Any other lock is a block, or outlasts the usage that caused it.
 	liftable := op.Lock == 0 || (op.Load() >= op.Cap && op.Lock <= op.At+op.Lockout)
-	if others > 0 && liftable && op.Load()-others <= op.Cap-op.Cost {
+	if (d.Reason != OverLimit && d.NextAfter == 0) || !liftable {
+		return
+	}
+	id, needed := l.local.Identify(op), max(op.Load()+op.Cost-op.Cap, 1)
+	claimed, answered := l.claims.others(id, own)
+	if claimed < needed && answered != nil && l.redis != nil && d.StoreErr == nil && d.Reason == OverLimit {
+		background.Await(answered, min(replyLag, l.timeout/slicePatience))
+		claimed, _ = l.claims.others(id, own)
+	}
+	if claimed >= needed {
 		d.RetryAfter = min(d.RetryAfter, settleGuess)
+		d.NextAfter = min(d.NextAfter, settleGuess)
 		d.awaitsSettle = true
 	}
 }

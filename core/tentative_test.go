@@ -24,7 +24,7 @@ func TestWaitIsShortWhileOnlyTentativeChargesAreInTheWay(t *testing.T) {
 		open := l.reserve(tentative(check, 600))
 		assert.Equal(t, time.Second, wait(700))
 		assert.Greater(t, wait(701), time.Hour, "what is spent for good is in the way too")
-		assert.Greater(t, l.allow(costing(check, 700)).RetryAfter, time.Hour, "a check that is not tentative")
+		assert.Equal(t, time.Second, l.allow(costing(check, 700)).RetryAfter, "a check that is not tentative")
 		l.settle(open, 500)
 		assert.Greater(t, wait(700), time.Hour, "after Settle")
 

@@ -17,13 +17,6 @@ const (
 	lastPoll  = 50 * time.Millisecond
 )
 
-// A process whose slots pass straight from one of its calls to the next would keep them for ever. So once in every
-// restEvery, its waiters leave a freed slot alone until the other processes have polled.
-const (
-	restEvery = time.Second
-	restFor   = lastPoll + 10*time.Millisecond
-)
-
 // Why [Limiter.Wait] or [Limiter.Acquire] gave up. Each comes wrapped, with the check's name.
 var (
 	// ErrWaitTooLong means that ctx's deadline would come first. It is a context.DeadlineExceeded too.
@@ -81,6 +74,11 @@ func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.
 	start, poll := time.Now(), firstPoll
 	defer func() { l.lines.leave(v.waiter) }()
 	for {
+		if rest := l.restLeft(checks); rest > 0 && v.wait {
+			if err := l.sleep(ctx, rest, nil); err != nil {
+				return err
+			}
+		}
 		if err := l.decide(ctx, v, checks, room, d, results); err != nil || d.Reason != OverLimit {
 			return err
 		}
@@ -111,11 +109,6 @@ func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.
 		}
 		if err := l.sleep(ctx, pause, v.waiter.wake); err != nil {
 			return err
-		}
-		if rest := l.lines.restLeft(v.waiter); rest > 0 {
-			if err := l.sleep(ctx, rest, nil); err != nil {
-				return err
-			}
 		}
 	}
 }

@@ -14,11 +14,11 @@ var (
 	zoneCount atomic.Int64
 )
 
-// zoneID tells zones apart. A fixed zone may have any name, so that alone is not enough.
+// zoneID tells zones apart. A program can give a zone any name, so that alone is not enough.
 type zoneID struct {
-	name   string
-	offset int
-	fixed  bool
+	name    string
+	offsets [2]int
+	fixed   bool
 }
 
 // sharedZone returns one pointer for every load of a zone, so that limits in it are equal. UTC is nil.
@@ -26,8 +26,10 @@ func sharedZone(zone *time.Location) *time.Location {
 	if zone == time.UTC {
 		return nil
 	}
-	_, offset := time.Unix(0, 0).In(zone).Zone()
-	id := zoneID{zone.String(), offset, isFixed(zone)}
+	const july2005 = 1_120_176_000
+	id := zoneID{name: zone.String(), fixed: isFixed(zone)}
+	_, id.offsets[0] = time.Unix(0, 0).In(zone).Zone()
+	_, id.offsets[1] = time.Unix(july2005, 0).In(zone).Zone()
 	if known, ok := zones.Load(id); ok {
 		return known.(*time.Location)
 	}

@@ -46,12 +46,17 @@ func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.
 				check.Cost = 1
 			}
 		}
+		check.Tentative = rule.Estimate != nil || rule.CountIf != nil
+		if result.outer != nil && result.inherit(rule, check) {
+			*check = core.Check{}
+			checks = checks[:len(checks)-1]
+			continue
+		}
 		limit := &rule.Limit
 		if rule.LimitFor != nil || rule.Provider != nil {
 			limit = new(check.Limit)
 		}
-		result.uses = append(result.uses, use{rule: rule, key: check.Key, limit: limit})
-		check.Tentative = rule.Estimate != nil || rule.CountIf != nil
+		result.uses = append(result.uses, use{rule: rule, key: check.Key, cost: check.Cost, limit: limit})
 		reserve = reserve || check.Tentative || inFlight
 	}
 	if len(checks) == 0 {

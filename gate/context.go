@@ -59,12 +59,12 @@ func resultIn(ctx context.Context) *Result {
 type resultContext struct {
 	context.Context
 	result Result
-	id     RequestID // zero unless the adapter gave one
 }
 
-func newResultContext(parent context.Context, guard *Guard) *resultContext {
+func newResultContext(parent context.Context, guard *Guard, id RequestID) *resultContext {
 	c := &resultContext{Context: parent}
 	c.result.guard, c.result.outer = guard, resultIn(parent)
+	c.result.id = id
 	c.result.uses = c.result.firstUse[:0]
 	if n := len(guard.rules); n > 1 {
 		c.result.uses = make([]use, 0, n)
@@ -73,12 +73,8 @@ func newResultContext(parent context.Context, guard *Guard) *resultContext {
 }
 
 func (c *resultContext) Value(key any) any {
-	switch key.(type) {
-	case resultKey:
+	if key == (resultKey{}) {
 		return &c.result
-	case carrierKey:
-		return c
-	default:
-		return c.Context.Value(key)
 	}
+	return c.Context.Value(key)
 }

@@ -30,7 +30,7 @@ type Config struct {
 	// Headers chooses how responses describe the limit. Default: [XRateLimit].
 	Headers Dialect
 
-	// OwnHeaders adds headers of your own to h, beside the dialect's, on refusals too. limits is the decision of each
+	// OwnHeaders sets headers of your own in h, which replace any of the same names, on refusals too. limits is the decision of each
 	// rule so far that has figures to show, tightest first, and is never empty. Their ResetAt and ResetAfter are
 	// as in the dialects: with nothing left, they say when the next request can pass.
 	OwnHeaders func(r keyfunc.Request, limits []core.Decision, h http.Header)

@@ -16,7 +16,7 @@ type Guard struct {
 	gate   *Gate
 	rules  []Rule
 	labels map[string]label
-	errors *errorLog
+	errors errorLog
 }
 
 // Guard prepares rules that are charged together, all or nothing. It panics on a bad rule, and names it.
@@ -24,7 +24,7 @@ func (g *Gate) Guard(rules ...Rule) *Guard {
 	if g == nil || g.resolver == nil {
 		panic("headgate: the middleware needs a *gate.Gate made by gate.New")
 	}
-	guard := &Guard{gate: g, rules: slices.Clone(rules), labels: make(map[string]label, len(rules)), errors: new(errorLog)}
+	guard := &Guard{gate: g, rules: slices.Clone(rules), labels: make(map[string]label, len(rules))}
 	for i, rule := range rules {
 		err := rule.validate()
 		if _, taken := guard.labels[rule.Name]; taken {
@@ -42,7 +42,11 @@ func (g *Gate) Guard(rules ...Rule) *Guard {
 }
 
 // Decide charges a request under the rules, and returns what the adapter is to do with it. It does not keep source.
-func (g *Guard) Decide(source keyfunc.Source) (v Verdict) {
+func (g *Guard) Decide(source keyfunc.Source) Verdict { return g.DecideOnce(source, RequestID{}) }
+
+// DecideOnce is [Guard.Decide] for a request that may be routed more than once. It leaves out the rules under which
+// the request with this id has been admitted already, by this guard or another.
+func (g *Guard) DecideOnce(source keyfunc.Source, id RequestID) (v Verdict) {
 	config := &g.gate.config
 	req := g.gate.resolver.Request(source)
 	if config.Skip != nil && config.Skip(req) {
@@ -50,39 +54,45 @@ func (g *Guard) Decide(source keyfunc.Source) (v Verdict) {
 	}
 
 	ctx := source.Context()
-	carrier := newResultContext(ctx, g)
+	carrier := newResultContext(ctx, g, id)
 	result := &carrier.result
 	if err := g.charge(ctx, req, source, result); err != nil {
 		v = g.fail(ctx, err)
-		v.hideQuota(result.outer)
+		v.hideQuota(result)
 		return v
 	}
-	if len(result.uses) == 0 {
+	if len(result.uses) == 0 && len(result.inherited) == 0 {
 		return v
 	}
 
-	result.coverOuterWaits()
 	v.Context, v.result = carrier, result
-	if result.tab == nil {
+	switch {
+	case len(result.uses) == 0:
+		result.decision = *result.inherited[0].decision
+		v.showQuota(source)
+	case result.tab == nil:
 		g.announce(source, &v)
-	} else {
+	default:
 		g.announceOrSettle(source, &v)
-	}
-	if !result.decision.Allowed {
-		g.refuse(source, &v)
-	} else if result.tab != nil {
 		v.Done, v.WantsStatus = result.tab.close, result.tab.wantsStatus()
+	}
+	if result.repeated && v.Response == nil {
+		v.Done = result.endRepeat
 	}
 	return v
 }
 
-// announce tells the hook and the response's headers of a decision.
+// announce tells the hook and the caller of a decision.
 func (g *Guard) announce(source keyfunc.Source, v *Verdict) {
+	v.result.coverOuterWaits(http.StatusTooManyRequests)
 	if hook := g.gate.config.OnDecision; hook != nil {
 		hook(g.decidedRequest(source, v), v.result.decision)
 	}
-	v.showQuota(source)
-	v.hideQuota(v.result.outer)
+	if v.result.decision.Allowed {
+		v.showQuota(source)
+	} else {
+		g.refuse(source, v)
+	}
 }
 
 // announceOrSettle is announce for a request with something to settle. If a function of the user's panics,

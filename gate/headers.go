@@ -90,12 +90,13 @@ func (r *Result) resetAfter(d *core.Decision) time.Duration {
 	}
 }
 
-// hideQuota removes the headers that outer and the results outside it have set, unless v replaces them.
-func (v *Verdict) hideQuota(outer *Result) {
+// hideQuota removes the headers that the results outside r have set on its response, unless v replaces them.
+func (v *Verdict) hideQuota(r *Result) {
+	outer := r.outer
 	for outer != nil && outer.sent == nil {
 		outer = outer.outer
 	}
-	if outer == nil {
+	if outer == nil || outer.id.answersApart(r.id) {
 		return
 	}
 	outer.hidden.Store(true)
@@ -109,6 +110,7 @@ func (v *Verdict) hideQuota(outer *Result) {
 // showQuota describes the limits that the request has met so far, in the way of the tightest one's gate.
 func (v *Verdict) showQuota(source keyfunc.Source) {
 	r := v.result
+	defer v.hideQuota(r)
 	limits := r.shownLimits(make([]shownLimit, 0, 4))
 	if len(limits) == 0 || limits[0].decision.Reason != r.decision.Reason {
 		return // other limits' figures would contradict a refusal

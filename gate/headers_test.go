@@ -3,9 +3,11 @@ package gate_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,6 +18,7 @@ import (
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/gate"
 	"github.com/headgate/headgate/keyfunc"
+	"github.com/headgate/headgate/nethttp"
 )
 
 // answer is what a client sees.
@@ -245,4 +248,32 @@ func TestOpenRequestsGiveAShortWait(t *testing.T) {
 			assert.GreaterOrEqual(t, wait, 15*time.Minute, rule.Name)
 		})
 	}
+}
+
+func TestStackedRefusalAsksCountIfAboutItsOwnStatus(t *testing.T) {
+	g := newGate(t, gate.Config{Refusal: func(keyfunc.Request, core.Decision) gate.Response { return gate.Response{Status: http.StatusForbidden} }})
+	outer := limited("failures", "1/hour fixed window")
+	outer.CountIf = func(status int) bool { return status == http.StatusForbidden }
+	inner := perMinute("inner", 1)
+	through(g, rules(inner))
+	assert.Equal(t, "3600", through(g, rules(outer), rules(inner)).Get("Retry-After"))
+}
+
+func TestStackedRefusalDoesNotWaitOutOpenEstimates(t *testing.T) {
+	g, tokens, slot := newGate(t, gate.Config{}), limited("tokens", "1000/day"), limited("slot", "1 in flight")
+	tokens.Estimate = func(keyfunc.Request) int64 { return 400 }
+	decide(decide(t.Context(), g, tokens).Context, g, slot)
+	assert.Equal(t, "1", through(g, rules(tokens), rules(slot)).Get("Retry-After"))
+}
+
+func TestUnknownStatusIsLogged(t *testing.T) {
+	var log strings.Builder
+	g, login := newGate(t, gate.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}), perMinute("login", 1)
+	login.CountIf = func(status int) bool { return status == http.StatusUnauthorized }
+	stream := nethttp.New(g, login)(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/connect+proto")
+	}))
+	get(t.Context(), stream)
+	assert.Contains(t, log.String(), "use their interceptor")
+	assert.Equal(t, http.StatusTooManyRequests, get(t.Context(), stream).Code)
 }

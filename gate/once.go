@@ -1,11 +1,9 @@
 package gate
 
 import (
-	"context"
-	"slices"
+	"math"
 
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/keyfunc"
 )
 
 // RequestID tells a request from the sub-requests that inherit its context. It is for adapters.
@@ -16,85 +14,67 @@ type RequestID struct {
 	Serial            uint64
 }
 
-// DecideOnce is [Guard.Decide] for a request that may be routed more than once. It leaves out the rules under which
-// the request with this id has been admitted already, by this guard or another.
-func (g *Guard) DecideOnce(source keyfunc.Source, id RequestID) Verdict {
-	if earlier := carrierIn(source.Context()); earlier != nil {
-		g = g.without(func(rule *Rule) bool { return g.paid(rule, source, earlier, id) })
-	}
-	v := g.Decide(source)
-	if v.Context != nil {
-		carrierIn(v.Context).id = id
-	}
-	return v
+// answersApart reports whether two requests surely have different responses.
+func (id RequestID) answersApart(other RequestID) bool {
+	return id.Response != nil && other.Response != nil && id.Response != other.Response && id.Request != other.Request
 }
 
-// without returns a guard that lacks the rules that match, or g itself if none does.
-func (g *Guard) without(match func(*Rule) bool) *Guard {
-	rest := g
-	for i := len(g.rules) - 1; i >= 0; i-- {
-		if match(&g.rules[i]) {
-			rest = new(*rest)
-			rest.rules = slices.Concat(rest.rules[:i], rest.rules[i+1:])
-		}
-	}
-	return rest
+// A payment is a charge that covers a request: its own, or one that it was routed on from.
+type payment struct {
+	*use
+	tab *tab
 }
 
-// paid reports whether the request has been charged what rule asks, in earlier or in a result outside it.
-func (g *Guard) paid(rule *Rule, source keyfunc.Source, earlier *resultContext, id RequestID) bool {
-	for ; earlier != nil; earlier = carrierIn(earlier.Context) {
-		result := &earlier.result
-		if earlier.id != id || !result.decision.Allowed || result.guard.gate.Limiter() != g.gate.Limiter() {
+// inherit reports whether the request has paid for check on an earlier route, and if so records that in r.
+//
+// A route passes each payment on once, and a repeated route only while it runs. So a chain of routes pays once, whereas
+// a batch that calls the router with its own request pays for all its calls but one.
+func (r *Result) inherit(rule *Rule, check *core.Check) bool {
+	if r.id == (RequestID{}) {
+		return false
+	}
+	for earlier := r.outer; earlier != nil; earlier = earlier.outer {
+		if earlier.id != r.id || !earlier.decision.Allowed || earlier.guard.gate.Limiter() != r.guard.gate.Limiter() {
 			continue
 		}
-		if u := result.use(rule.Name); u != nil && result.holds(u) && u.covers(rule, g.gate.resolver.Request(source), source) {
-			return true
+		for i := range len(earlier.uses) + len(earlier.inherited) {
+			p, bit := earlier.payment(i), uint64(1)<<i
+			if !p.covers(rule, check) {
+				continue
+			}
+			r.repeated = true
+			if earlier.passedOn.Or(bit)&bit == 0 {
+				r.inherited = append(r.inherited, p)
+				return true
+			}
 		}
 	}
 	return false
 }
 
-// holds reports whether the charge of u still stands. Settling frees a slot, and may give a cost back.
-func (r *Result) holds(u *use) bool {
-	if u.rule.CountIf == nil && u.rule.Estimate == nil && u.limit.Kind() != core.KindInFlight {
-		return true
+// endRepeat is the Done of a repeated route.
+func (r *Result) endRepeat(status int) {
+	r.passedOn.Store(math.MaxUint64)
+	if r.tab != nil {
+		r.tab.close(status)
 	}
-	r.tab.mu.Lock()
-	defer r.tab.mu.Unlock()
-	return !r.tab.closed
 }
 
-// covers reports whether rule would charge the same counter as u did, under the same limit and on the same terms.
-func (u *use) covers(rule *Rule, req keyfunc.Request, source keyfunc.Source) bool {
-	if rule.Skip != nil && rule.Skip(req) {
+// payment returns r's own for the first indexes, and then those that it has inherited.
+func (r *Result) payment(i int) payment {
+	if i < len(r.uses) {
+		return payment{&r.uses[i], r.tab}
+	}
+	return r.inherited[i-len(r.uses)]
+}
+
+// covers reports whether p was for the same counter and limit as check, on the same terms, and still stands.
+func (p payment) covers(rule *Rule, check *core.Check) bool {
+	sameCounter := p.rule.Name == rule.Name && p.key == check.Key && *p.limit == check.Limit
+	sameTerms := (p.rule.Estimate == nil) == (rule.Estimate == nil) && (p.rule.CountIf == nil) == (rule.CountIf == nil)
+	if !sameCounter || !sameTerms || check.Cost < 0 || max(check.Cost, 1) > max(p.cost, 1) {
 		return false
 	}
-	var check core.Check
-	if rule.fill(&check, req, source) != nil || check.Key != u.key || check.Limit != *u.limit {
-		return false
-	}
-	return rule == u.rule || termsOf(rule, req) == termsOf(u.rule, req)
-}
-
-// terms are what two rules on one counter can differ in, as when a route adds a cost to its group's.
-type terms struct {
-	cost               int64
-	estimated, countIf bool
-}
-
-func termsOf(rule *Rule, req keyfunc.Request) terms {
-	t := terms{estimated: rule.Estimate != nil, countIf: rule.CountIf != nil}
-	if rule.Cost != nil {
-		t.cost = rule.Cost(req)
-	}
-	return t
-}
-
-type carrierKey struct{}
-
-// carrierIn returns the innermost resultContext that ctx derives from, or nil.
-func carrierIn(ctx context.Context) *resultContext {
-	carrier, _ := ctx.Value(carrierKey{}).(*resultContext)
-	return carrier
+	// Settling frees a slot, and may give a cost back.
+	return (!check.Tentative && check.Limit.Kind() != core.KindInFlight) || !p.tab.isClosed()
 }

@@ -38,9 +38,44 @@ func TestRoutingARefusedRequestAgainDoesNotAdmitIt(t *testing.T) {
 func TestARequestTakesASlotAgainOnlyOnceItHasFreedTheFirst(t *testing.T) {
 	route := routing(t, gate.Rule{Name: "slot", Limit: core.InFlight(1)})
 	first := route()
-	assert.Zero(t, route())
+	assert.Nil(t, route().Response)
 	first.Done(http.StatusNotFound)
 	again := route()
 	require.NotNil(t, again.Done)
 	again.Done(http.StatusOK)
+}
+
+func TestAChainOfRoutesPaysOnce(t *testing.T) {
+	route := routing(t, perMinute("ip", 1))
+	for range 5 {
+		assert.Nil(t, route().Response)
+	}
+}
+
+func TestABatchOnItsOwnRequestPaysForAllCallsButOne(t *testing.T) {
+	route, calls := routing(t, perMinute("ip", 3)), 0
+	route()
+	for v := route(); v.Response == nil && calls < 20; v = route() {
+		calls++
+		v.Done(http.StatusOK)
+	}
+	assert.Equal(t, 3, calls)
+}
+
+func TestADearerRouteIsCharged(t *testing.T) {
+	cost, rule := int64(1), perMinute("ip", 100)
+	rule.Cost = func(keyfunc.Request) int64 { return cost }
+	route := routing(t, rule)
+	route()
+	cost = 50
+	d, _ := new(route()).Decision()
+	assert.EqualValues(t, 51, d.Used)
+}
+
+func TestASubRequestLeavesItsParentsHeadersAlone(t *testing.T) {
+	guard, r := newGate(t, gate.Config{}).Guard(perMinute("ip", 9)), httptest.NewRequest(http.MethodGet, "/", nil)
+	parent := guard.DecideOnce(keyfunc.HTTPSource{Request: r}, gate.RequestID{Request: 1, Response: 1})
+	sub := guard.DecideOnce(keyfunc.HTTPSource{Request: r.WithContext(parent.Context)}, gate.RequestID{Request: 2, Response: 2})
+	assert.Equal(t, "7", headersOf(&sub)["X-Ratelimit-Remaining"])
+	assert.Equal(t, "8", headersOf(&parent)["X-Ratelimit-Remaining"])
 }

@@ -57,6 +57,10 @@ func (g *Guard) refuse(source keyfunc.Source, v *Verdict) {
 		contentType, response.Body = problemJSON, g.problem(response.Status, result)
 	}
 	response.Header = cleanHeader(response.Header)
+	if response.Status != http.StatusTooManyRequests {
+		result.coverOuterWaits(response.Status)
+	}
+	v.showQuota(source)
 	v.respond(&response, contentType)
 	if after, ok := retryAfter(d); ok {
 		v.setHeader("Retry-After", strconv.FormatInt(after, 10))

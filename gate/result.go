@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"sync/atomic"
 
 	"github.com/headgate/headgate/core"
@@ -13,12 +12,17 @@ import (
 // It may be kept after the request.
 type Result struct {
 	guard    *Guard
-	outer    *Result // of the middleware before this one
+	outer    *Result   // of the middleware before this one
+	id       RequestID // zero unless the adapter gave one
 	uses     []use
 	decision core.Decision
 	tab      *tab        // nil if nothing is left to do after the handler
 	sent     []string    // the names of the headers that describe the limits
 	hidden   atomic.Bool // an inner middleware has removed those
+	repeated bool        // the request met one of the rules on an earlier route
+
+	inherited []payment     // for the rules that the request met on an earlier route
+	passedOn  atomic.Uint64 // a bit for each payment that a later route has inherited
 
 	// Most middlewares have one rule, which then needs no allocations of its own.
 	firstUse     [1]use
@@ -29,6 +33,7 @@ type Result struct {
 type use struct {
 	rule     *Rule
 	key      string
+	cost     int64
 	limit    *core.Limit
 	decision *core.Decision
 }
@@ -106,19 +111,18 @@ func (r *Result) collectDecisions(checks []core.Check) {
 }
 
 // coverOuterWaits lengthens a refusal's wait, so that the retry also gets past the outer limits that this request has used up.
-func (r *Result) coverOuterWaits() {
+// status is the refusal's.
+func (r *Result) coverOuterWaits(status int) {
 	if r.decision.Reason != core.OverLimit {
 		return
 	}
 	for outer := r.outer; outer != nil; outer = outer.outer {
 		for _, u := range outer.uses {
-			if u.decision.NextAfter > r.decision.RetryAfter && !u.decision.Shadow && u.countsARefusal() {
+			if u.decision.NextAfter > r.decision.RetryAfter && !u.decision.Shadow && u.counts(status) {
 				r.decision.RetryAfter = u.decision.NextAfter
 			}
 		}
 	}
 }
 
-func (u *use) countsARefusal() bool {
-	return u.rule.CountIf == nil || u.rule.CountIf(http.StatusTooManyRequests)
-}
+func (u *use) counts(status int) bool { return u.rule.CountIf == nil || u.rule.CountIf(status) }

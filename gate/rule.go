@@ -58,8 +58,8 @@ type Rule struct {
 var clientIP = keyfunc.IP()
 
 // Check returns the counter that the middleware uses for a caller, for Peek and Reset. Name the caller as you
-// know it: a user ID, an IP address, an API key; see [keyfunc.Func.Parse]. A caller who does not fit the rule's
-// Key is logged, and gets a check with no limit, which Peek and Reset answer with an error.
+// know it: a user ID, an IP address, an API key; see [keyfunc.Func.Parse]. If [keyfunc.Func.Of] has no key for
+// the caller, the check has no limit, which Peek and Reset answer with an error.
 // If the rule has LimitFor, set the result's Limit to the caller's.
 func (r Rule) Check(key string) core.Check {
 	if r.Provider != nil {

@@ -17,5 +17,4 @@ func TestCheckKeepsASecretFromTheStore(t *testing.T) {
 
 	rule.Key = keyfunc.Join(apiKey, keyfunc.IP())
 	assert.Equal(t, core.Check{Name: "r"}, rule.Check("s3cret"), "a part is missing")
-	assert.Equal(t, core.Check{Name: "r"}, rule.FallbackCheck("fe80::1%eth0/64"))
 }

@@ -35,6 +35,14 @@ func (t *tab) wantsStatus() bool {
 	return slices.ContainsFunc(t.uses, func(u use) bool { return u.rule.CountIf != nil })
 }
 
+func (t *tab) isClosed() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.closed
+}
+
+var errUnknownStatus = errors.New("nothing answered its error, or the status is in the body: for gRPC-Web and Connect, use their interceptor")
+
 func (t *tab) setCost(name string, cost int64) error {
 	i := -1
 	if t != nil {
@@ -64,6 +72,9 @@ func (t *tab) close(status int) {
 	}
 	t.closed = true
 	defer t.reservation.Release() // last, so that whoever gets the slot meets the true cost
+	if status == 0 && t.wantsStatus() {
+		t.guard.report(context.Background(), "a request stays counted, because CountIf cannot see its status", errUnknownStatus)
+	}
 	for i, u := range t.uses {
 		if u.rule.CountIf != nil && status != 0 && !u.rule.CountIf(status) {
 			t.costs[i], t.changed = 0, true

@@ -41,10 +41,9 @@ func (g *Guard) Usage(source keyfunc.Source) Verdict {
 		check := &checks[i]
 		err := g.rules[i].fill(check, req, source)
 		if errors.Is(err, errDenied) {
-			carrier := newResultContext(ctx, g)
+			carrier := newResultContext(ctx, g, RequestID{})
 			carrier.result.deny(&g.rules[i])
 			v := Verdict{Context: carrier, result: &carrier.result}
-			v.hideQuota(carrier.result.outer)
 			g.refuse(source, &v)
 			return v
 		}

@@ -18,14 +18,15 @@ func New(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
 	guard := newGuard(g, rules)
 	return func(c *gin.Context) {
 		id := httpkit.RequestID(c.Writer, c.Request)
+		id.Request = c // it lasts through Request.Clone too
 		v := guard.DecideOnce(source{c}, id)
 		switch {
 		case v.Response != nil:
 			respond(&v, c)
 		case v.Context == nil:
-			pass(c, id)
+			c.Next()
 		default:
-			follow(&v, c, id)
+			follow(&v, c)
 		}
 	}
 }
@@ -50,27 +51,15 @@ func respond(v *gate.Verdict, c *gin.Context) {
 	c.Request = httpkit.Respond(v, c.Writer, c.Request)
 }
 
-// pass runs the rest of the chain for a request that no rule applied to, though one may have on an earlier route.
-func pass(c *gin.Context, id gate.RequestID) {
-	if p := lastPassage(c, id); p != nil {
-		w := &writer{c.Writer, p}
-		c.Writer = w
-		defer w.remove(c)
-	}
-	c.Next()
-}
-
 // follow runs the rest of the chain, and tells the verdict how its response ended.
-func follow(v *gate.Verdict, c *gin.Context, id gate.RequestID) {
-	p := &passage{Context: v.Context, id: id, outer: lastPassage(c, id)}
-	p.writer = writer{c.Writer, p}
-	v.Context = p
-	x := &p.exchange
+func follow(v *gate.Verdict, c *gin.Context) {
+	w := &writer{ResponseWriter: c.Writer}
+	x := &w.exchange
 	c.Request = x.Start(v, c.Writer, c.Request)
-	c.Writer = &p.writer
+	c.Writer = w
 	defer func() {
-		p.writer.remove(c)
-		if c.Writer.Written() { // the writer misses a hijack, and a second route that has no middleware of ours
+		w.remove(c)
+		if c.Writer.Written() { // the writer misses a hijack, and a second route, since HandleContext drops it
 			x.Sending(c.Writer.Status())
 		}
 		x.End()

@@ -4,33 +4,35 @@ import (
 	"net/http"
 
 	"github.com/gin-gonic/gin"
+
+	"github.com/headgate/headgate/adapter/httpkit"
 )
 
-// A writer tells its passage when the headers go out. In Gin that is not at WriteHeader, which only keeps the status.
+// A writer tells its exchange when the headers go out. In Gin that is not at WriteHeader, which only keeps the status.
 type writer struct {
 	gin.ResponseWriter
-	passage *passage
+	exchange httpkit.Exchange
 }
 
 func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *writer) WriteHeaderNow() {
-	w.passage.sending(w.Status())
+	w.exchange.Sending(w.Status())
 	w.ResponseWriter.WriteHeaderNow()
 }
 
 func (w *writer) Write(p []byte) (int, error) {
-	w.passage.sending(w.Status())
+	w.exchange.Sending(w.Status())
 	return w.ResponseWriter.Write(p)
 }
 
 func (w *writer) WriteString(s string) (int, error) {
-	w.passage.sending(w.Status())
+	w.exchange.Sending(w.Status())
 	return w.ResponseWriter.WriteString(s)
 }
 
 func (w *writer) Flush() {
-	w.passage.sending(w.Status())
+	w.exchange.Sending(w.Status())
 	w.ResponseWriter.Flush()
 }
 

@@ -26,14 +26,20 @@ import (
 // The error is for an id that can be no caller of f. It never quotes a possible secret.
 func (f Func) Parse(id string) (string, error) { return f.spelling().parse(id) }
 
-// Of is [Func.Parse] for an id that is expected to fit. If it does not, Of logs why to slog.Default() and
-// returns "".
+// Of is [Func.Parse] without the error. It takes an id that does not fit as written, since a function may rename
+// some keys. But if that could be a secret, it logs the error to slog.Default() and returns "".
 func (f Func) Of(id string) string {
-	key, err := f.Parse(id)
-	if err != nil {
+	s := f.spelling()
+	key, err := s.parse(id)
+	switch {
+	case err == nil:
+		return key
+	case !s.secret:
+		return id
+	default:
 		slog.Warn("headgate: the caller does not fit the key function, and so has no counter", "error", err)
+		return ""
 	}
-	return key
 }
 
 // A spelling turns what people call a caller into a Func's key.
@@ -45,8 +51,9 @@ type spelling struct {
 
 var errNoCaller = errors.New("the caller is empty")
 
-// sampleKey can be found in a function's result, and is no real caller's key.
-var sampleKey = digest.Of("headgate: sample key")
+// sampleKey can be found in a function's result, and is no real caller's key. It has parts of both a digest and
+// an address, so that a function that rewrites either is seen to.
+var sampleKey = digest.Of("headgate: sample key") + "-192.0.2.0::/64"
 
 func (f Func) spelling() spelling {
 	if f == nil {
@@ -68,10 +75,12 @@ func (f Func) spelling() spelling {
 func (s spelling) wrapped(before, after, otherwise string) spelling {
 	parse := func(id string) (string, error) {
 		inner := strings.TrimSuffix(strings.TrimPrefix(id, before), after)
-		if key, err := s.parse(inner); id != "" && (id == otherwise || err == nil && id == before+key+after) {
-			return id, nil // it is a key already
+		key, err := s.parse(inner)
+		isKey := id == otherwise || (err == nil && id == before+key+after)
+		if isKey && id != "" {
+			return id, nil
 		}
-		key, err := s.parse(id)
+		key, err = s.parse(id)
 		if err != nil {
 			return "", err
 		}

@@ -88,22 +88,36 @@ func TestACallerWhoDoesNotFitIsAnError(t *testing.T) {
 	for _, c := range []struct {
 		f         keyfunc.Func
 		id, cause string
+		secret    bool
 	}{
-		{keyfunc.IP(), "s3cret", "not an IP address"},
-		{keyfunc.IP(), "fe80::1%eth0/64", "zone"},
-		{keyfunc.IP(), "2001:db8::/48", "is a range"},
-		{keyfunc.Join(apiKey, keyfunc.IP()), "s3cret", "has 2 parts"},
-		{keyfunc.Join(apiKey, keyfunc.IP()), "s3cret|fe80::1%eth0/64", "zone"},
-		{apiKey, "sha256:s3cret", "hex digits"},
-		{apiKey, "Bearer", "empty"},
-		{keyfunc.User("id"), "", "empty"},
+		{keyfunc.IP(), "s3cret", "not an IP address", false},
+		{keyfunc.IP(), "fe80::1%eth0/64", "zone", false},
+		{keyfunc.IP(), "2001:db8::/48", "is a range", false},
+		{keyfunc.Join(apiKey, keyfunc.IP()), "s3cret", "has 2 parts", true},
+		{keyfunc.Join(apiKey, keyfunc.IP()), "s3cret|fe80::1%eth0/64", "zone", true},
+		{apiKey, "sha256:s3cret", "hex digits", true},
+		{apiKey, "Bearer", "empty", true},
+		{keyfunc.User("id"), "", "empty", false},
 	} {
 		logged := defaultLog(t)
 		_, err := c.f.Parse(c.id)
 		require.ErrorContains(t, err, c.cause)
-		assert.Empty(t, c.f.Of(c.id))
-		assert.Contains(t, logged.String(), c.cause)
-		assert.NotContains(t, logged.String(), "s3cret")
+		assert.NotContains(t, err.Error(), "s3cret")
+		if c.secret {
+			assert.Empty(t, c.f.Of(c.id))
+			assert.Contains(t, logged.String(), c.cause)
+		}
+	}
+}
+
+func TestAFunctionThatRewritesAnAddressTakesItsOwnKey(t *testing.T) {
+	for key, rewrite := range map[string]func(string) string{
+		"2001:db8:1:2::": func(k string) string { return strings.TrimSuffix(k, "/64") },
+		"192-0-2-1":      func(k string) string { return strings.ReplaceAll(k, ".", "-") },
+		"office":         func(k string) string { return strings.Replace(k, "203.0.113.7", "office", 1) },
+	} {
+		f := keyfunc.Func(func(r keyfunc.Request) string { return rewrite(keyfunc.IP()(r)) })
+		assert.Equal(t, key, f.Of(key))
 	}
 }
 

@@ -139,13 +139,18 @@ func TestARequestThatGivesUpOnASlowRedisIsChargedNothing(t *testing.T) {
 }
 
 func TestABusyInstanceDoesNotKeepAllTheSlots(t *testing.T) {
+	t.Run("with a line", func(t *testing.T) { shareOneSlot(t, 4) })
+	t.Run("with one worker", func(t *testing.T) { shareOneSlot(t, 1) })
+}
+
+func shareOneSlot(t *testing.T, workers int) {
 	server, slot := redistest.Start(t), core.Check{Name: "slot", Limit: core.InFlight(1)}
 	busy := newClient(newLimiter(t, core.Config{Redis: server.Client()}), taking(30*time.Millisecond), slot)
 	other := newClient(newLimiter(t, core.Config{Redis: server.Client()}), answering(http.StatusOK, nil), slot)
 	var served atomic.Int64
 	var callers sync.WaitGroup
 	ctx, stop := context.WithCancel(t.Context())
-	for range 4 {
+	for range workers {
 		callers.Go(func() {
 			for ctx.Err() == nil {
 				_, _ = get(ctx, busy, "http://vendor.test")

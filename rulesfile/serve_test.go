@@ -61,7 +61,7 @@ func TestDenialChargesNothingAndNeedsNoRedis(t *testing.T) {
 	h := nethttp.New(g, outer)(nethttp.New(g, beside, rule)(ok))
 
 	w := get(h, "192.0.2.1")
-	assert.Equal(t, http.Header{"Content-Type": {"application/problem+json"}}, w.Header())
+	assert.Equal(t, http.Header{"Content-Type": {"application/problem+json"}, "Cache-Control": {"no-store"}}, w.Header())
 	assert.JSONEq(t, `{"title":"Forbidden","detail":"This caller is not allowed.","status":403,"violated-policies":["r"]}`, w.Body.String())
 	d, err := g.Limiter().Peek(t.Context(), beside.Check("192.0.2.1"))
 	require.NoError(t, err)

@@ -2,7 +2,6 @@ package httpkit
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -50,18 +49,18 @@ func (x *Exchange) Returned(status int) { x.unsent = status }
 // NeedsStatus reports whether the verdict wants a status, and none has been sent.
 func (x *Exchange) NeedsStatus() bool { return x.verdict.WantsStatus && x.sent.Load() == 0 }
 
-// errorHandlerGrace is needed because a timeout middleware ends the context before the error handler runs.
+// errorHandlerGrace is how long an error handler has to choose a status.
 const errorHandlerGrace = time.Second
 
 // AwaitStatus is for an exchange that [Exchange.NeedsStatus] from an error handler, which will run after End.
 // The function that it returns settles the request. In case the error handler writes nothing, the request is also
-// settled soon after its context ends, with an unknown status.
+// settled after a second, with an unknown status.
 func (x *Exchange) AwaitStatus() (chosen func(status int)) {
 	x.awaiting = true
 	done := x.verdict.Done
-	stop := context.AfterFunc(x.verdict.Context, func() { time.AfterFunc(errorHandlerGrace, func() { done(0) }) })
+	timer := time.AfterFunc(errorHandlerGrace, func() { done(0) })
 	return func(status int) {
-		stop()
+		timer.Stop()
 		done(status)
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // statusBehindOK returns the status that a finished response of 200 stands for. gRPC answers 200 to every call, and
-// puts the outcome into a header or a trailer. Without one it is unknown, as in gRPC-Web, which has it in the body.
+// puts the outcome into a header or a trailer. Without one it is unknown, as in gRPC-Web and Connect's streams, which have it in the body.
 func statusBehindOK(header http.Header) int {
 	for name, values := range header { // a trailer's name need not be canonical
 		if len(values) == 0 || !strings.EqualFold(strings.TrimPrefix(name, http.TrailerPrefix), "Grpc-Status") {
@@ -21,7 +21,7 @@ func statusBehindOK(header http.Header) int {
 		}
 		return rpckit.StatusOfCode(code)
 	}
-	if strings.HasPrefix(header.Get("Content-Type"), "application/grpc") {
+	if kind := header.Get("Content-Type"); strings.HasPrefix(kind, "application/grpc") || strings.HasPrefix(kind, "application/connect+") {
 		return 0
 	}
 	return http.StatusOK

@@ -27,7 +27,11 @@ func Unary(g *gate.Gate, rules ...gate.Rule) grpc.UnaryServerInterceptor {
 		err = rpckit.ErrPanicked
 		defer func() {
 			settle(&v, err)
-			if md := responseMetadata(&v); err != nil || grpc.SetHeader(ctx, md) != nil {
+			md, inHeader := responseMetadata(&v), false
+			if err == nil {
+				inHeader = grpc.SetHeader(ctx, md) == nil
+			}
+			if !inHeader {
 				_ = grpc.SetTrailer(ctx, md) // it fails if the caller has gone, and then there is nobody to tell
 			}
 		}()
@@ -93,7 +97,11 @@ func (s *stream) SendMsg(m any) error {
 
 func (s *stream) setMetadata(callErr error) {
 	s.metadataSet.Do(func() {
-		if md := responseMetadata(&s.verdict); callErr != nil || s.SetHeader(md) != nil {
+		md, inHeader := responseMetadata(&s.verdict), false
+		if callErr == nil {
+			inHeader = s.SetHeader(md) == nil
+		}
+		if !inHeader {
 			s.SetTrailer(md)
 		}
 	})
