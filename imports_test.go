@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"adapter", "core/inspect"},
 	{"gate", "outbound"},
 	{"keyfunc", "core"},
-	{"core/internal/ledger", "core/internal/shortcut"},
+	{"core/internal/ledger", "core/internal/refused", "core/internal/shortcut"},
 	{"core/internal/memstore", "core/internal/redisstore"},
 	{"core/internal/batcher"},
 	{"core/internal/algo", "core/internal/background", "internal/clientip", "internal/redistest", "internal/doctest",

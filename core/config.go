@@ -16,6 +16,7 @@ import (
 	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/memstore"
 	"github.com/headgate/headgate/core/internal/redisstore"
+	"github.com/headgate/headgate/core/internal/refused"
 	"github.com/headgate/headgate/core/internal/shortcut"
 )
 
@@ -90,6 +91,9 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 			Now:        l.now,
 			Patience:   cfg.Timeout / slicePatience,
 		}
+		l.refused = refused.New(cfg.Redis, l.redis, redisstore.Prefix(cfg.Prefix), func(spec algo.Spec) string {
+			return Limit{spec: spec}.String()
+		})
 		l.ledger = ledger.New(l.redis, l.local, cfg.MaxKeys, func(rule string) {
 			l.warn("a rule owes Redis more than fits in this process, so some of its quota usage is lost", rule)
 		})

@@ -18,6 +18,7 @@ type verb struct {
 	mode        algo.Mode
 	wait        bool
 	reservation *Reservation
+	mayWait     bool    // so a refusal is not final
 	waiter      *waiter // once the call stands in line
 }
 
@@ -43,7 +44,11 @@ func (l *Limiter) call(ctx context.Context, v verb, checks []Check, d *Decision)
 	e.Results = slices.Grow(e.Results[:0], len(checks))[:len(checks)]
 	var err error
 	if waits {
+		v.mayWait = true
 		err = l.wait(ctx, v, checks, room, d, e.Results)
+		if err == nil {
+			l.recordRefusals(checks, e.Results)
+		}
 	} else {
 		err = l.decide(ctx, v, checks, room, d, e.Results)
 	}
@@ -125,6 +130,9 @@ func (l *Limiter) decide(ctx context.Context, v verb, checks []Check, room []alg
 				l.shortenWait(op, claimed[next], own)
 			} else if l.claims.anyOpen() {
 				l.shortenWait(op, nil, own)
+			}
+			if !own.Allowed && v.mode == algo.Take && !v.mayWait {
+				l.recordRefusal(op, own)
 			}
 			if admitted && op.Fits {
 				v.reservation.record(i, op, m, from[next])

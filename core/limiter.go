@@ -14,6 +14,7 @@ import (
 	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/memstore"
 	"github.com/headgate/headgate/core/internal/redisstore"
+	"github.com/headgate/headgate/core/internal/refused"
 	"github.com/headgate/headgate/core/internal/shortcut"
 )
 
@@ -34,8 +35,9 @@ type Limiter struct {
 	onFailure FailurePolicy
 	logger    *slog.Logger
 	hooks     []Hooks
-	observed  bool           // there is a Decision hook
-	ledger    *ledger.Ledger // nil without Redis
+	observed  bool            // there is a Decision hook
+	ledger    *ledger.Ledger  // nil without Redis
+	refused   *refused.Record // nil without Redis
 	lines     lines
 	rests     rests
 	claims    claims
@@ -99,6 +101,7 @@ func (l *Limiter) Close() error {
 	if lost > 0 {
 		l.Logger().Warn("headgate: closed before Redis was back, so some quota usage is lost", "counters", lost)
 	}
+	l.refused.Close(l.timeout)
 	l.redis.Close()
 	return nil
 }

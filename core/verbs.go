@@ -27,7 +27,7 @@ func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
 }
 
 // Block refuses the checks' callers for d, in every process that shares the store, and leaves their
-// usage as it is. If one is blocked or locked out already, the later end wins. [Limiter.Reset] lifts a block.
+// usage as it is. If one is blocked or locked out already, the later end wins. [Limiter.Unblock] lifts a block.
 //
 // It takes any limit but [InFlight] and [Unlimited]. If Redis fails, it returns the error, and only
 // [FailLocal] in this process is sure to see the block.
@@ -44,6 +44,17 @@ func (l *Limiter) Block(ctx context.Context, d time.Duration, checks ...Check) e
 	}
 	defer l.changed(ctx, ops)
 	return l.changeBoth(ctx, algo.Block, ops)
+}
+
+// Unblock lifts the checks' blocks and lockouts, and leaves their usage as it is. It takes the limits that
+// [Limiter.Block] does. If Redis fails, it returns the error, and only [FailLocal] in this process sees the change.
+func (l *Limiter) Unblock(ctx context.Context, checks ...Check) error {
+	ops, err := l.prepare(ctx, verb{mode: algo.Unblock}, checks, nil)
+	if err != nil {
+		return err
+	}
+	defer l.changed(ctx, ops)
+	return l.changeBoth(ctx, algo.Unblock, ops)
 }
 
 // changed makes a change to the ops' counters apply at once in this process.
@@ -133,7 +144,7 @@ func (l Limit) validateFor(mode algo.Mode) error {
 	switch {
 	case mode == algo.Usage && l.spec.Kind != algo.Quota:
 		return fmt.Errorf("only a quota has periods, and this is %s; Peek tells what is used now", l)
-	case mode != algo.Block && mode != algo.Adjust:
+	case mode != algo.Block && mode != algo.Unblock && mode != algo.Adjust:
 		return nil
 	case l.unlimited:
 		return errors.New("an Unlimited check has no counter to adjust or block")

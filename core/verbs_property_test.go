@@ -53,6 +53,12 @@ func TestStoresAgreeOnEveryVerb(t *testing.T) {
 			case roll < 25:
 				onBoth(func(l limiter) error { return l.Reset(ctx, check) })
 				blockEnd = time.Time{}
+			case roll == 35:
+				used := stores[0].peek(check).Used
+				onBoth(func(l limiter) error { return l.Unblock(ctx, check) })
+				blockEnd = time.Time{}
+				require.False(t, stores[0].peek(check).LockedOut, "seed %d", seed)
+				require.Equal(t, used, stores[0].peek(check).Used, "seed %d", seed)
 			case roll < 27 && isQuota:
 				check.Limit = check.Limit.AnchoredAt(time.Date(2030, time.January, 1, rng.IntN(24), 0, 0, 0, time.UTC)).WithOverage(3)
 			default:

@@ -54,33 +54,39 @@ func (in *Inspector) masters(ctx context.Context) ([]redis.UniversalClient, erro
 // scanKeys calls page after each step with the counters that parse accepts and q picks, perhaps none, and about
 // how many keys it looked at. As with SCAN, a counter may come twice.
 func (in *Inspector) scanKeys(ctx context.Context, q Query, parse func(key string) (stored, bool), page func(found []stored, looked int) error) error {
+	f := newFilter(q.Name, q.Keys)
+	var found []stored
+	return in.scanPattern(ctx, globEscaper.Replace(in.prefix)+"{"+f.tagPattern()+"}*", func(keys []string, looked int) error {
+		found = found[:0]
+		for _, key := range keys {
+			if c, ok := parse(key); ok && f.admit(&c) {
+				found = append(found, c)
+			}
+		}
+		return page(found, looked)
+	})
+}
+
+// scanPattern is scanKeys for the Redis keys that match a pattern.
+func (in *Inspector) scanPattern(ctx context.Context, pattern string, page func(keys []string, looked int) error) error {
 	nodes, err := in.masters(ctx)
 	if err != nil {
 		return err
 	}
-	f := newFilter(q.Name, q.Keys)
-	pattern := globEscaper.Replace(in.prefix) + "{" + f.tagPattern() + "}*"
-	var found []stored
 	for _, node := range nodes {
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			var names []string
-			names, cursor, err = node.Scan(ctx, cursor, pattern, scanStep).Result()
+			var keys []string
+			keys, cursor, err = node.Scan(ctx, cursor, pattern, scanStep).Result()
 			if redis.IsPermissionError(err) {
 				return fmt.Errorf("%w; give the user the ACL right +scan", err)
 			} else if err != nil {
 				return in.explain(err)
 			}
-			found = found[:0]
-			for _, key := range names {
-				if c, ok := parse(key); ok && f.admit(&c) {
-					found = append(found, c)
-				}
-			}
-			looked := len(names)
+			looked := len(keys)
 			if cursor != 0 {
 				looked = max(looked, scanStep)
 			}
-			if err := page(found, looked); err != nil {
+			if err := page(keys, looked); err != nil {
 				return err
 			}
 		}

@@ -63,9 +63,10 @@ const (
 	Peek        // as Take, but charges nothing
 	Settle      // adds Cost unconditionally, or gives -Cost back
 	Reset
-	Adjust // adds Cost now, or takes -Cost off the load, whenever that was charged
-	Block  // refuses for Cost microseconds
-	Usage  // reads a Quota's present and previous period
+	Adjust  // adds Cost now, or takes -Cost off the load, whenever that was charged
+	Block   // refuses for Cost microseconds
+	Unblock // lifts a block or a lockout
+	Usage   // reads a Quota's present and previous period
 )
 
 // Spec is a valid limit.

@@ -26,6 +26,8 @@ func (s *Store) changeLocked(mode algo.Mode, op *algo.Op, k ID, now int64, forFl
 		s.resetLocked(op, k, e)
 	case mode == algo.Block:
 		s.blockLocked(op, k, e)
+	case mode == algo.Unblock:
+		s.unblockLocked(op, k, e)
 	case mode == algo.Settle && op.IsLate(&charge):
 		s.settleLateLocked(op, k, e, &charge)
 	case op.Cost > 0:
@@ -60,6 +62,14 @@ func (s *Store) blockLocked(op *algo.Op, k ID, e *entry) {
 	}
 	mark := s.entryLocked(op, k.block(), nil)
 	mark.state.Lock, mark.worth, mark.expires = end, irreplaceable, ticks(end)
+}
+
+func (s *Store) unblockLocked(op *algo.Op, k ID, e *entry) {
+	if op.Lock != 0 {
+		op.Lock = 0
+		e.state.Lock, e.worth = 0, worthOf(op)
+	}
+	s.forgetLocked(k.block())
 }
 
 func (s *Store) resetLocked(op *algo.Op, k ID, e *entry) {

@@ -158,7 +158,7 @@ func (p *plan) counterFor(into *run, r *request, i int) uint8 {
 // touchesBlock reports whether op sets or removes a block, or must tell one from a lockout.
 func (r *request) touchesBlock(op *algo.Op) bool {
 	mayLiftLockout := op.Lockout > 0 && (op.Cost < 0 || r.sweep)
-	return op.Kind != algo.InFlight && (r.mode == algo.Block || r.mode == algo.Reset || mayLiftLockout)
+	return op.Kind != algo.InFlight && (r.mode == algo.Block || r.mode == algo.Unblock || r.mode == algo.Reset || mayLiftLockout)
 }
 
 func (r *request) script() scriptKind {

@@ -42,7 +42,7 @@ var (
 		"UNTIMELY": statusUntimely, "DONE": statusDone, "CANCELLED": statusCancelled, "LACKS_KEY": statusLacksKey,
 		"OVERRUN": actionOverrun, "REFUND": actionRefund, "SWEEP": actionSweep, "SWEEP_AGAIN": actionSweepAgain,
 		"CREDIT": actionCredit,
-		"RESET":  actionReset, "BLOCK": actionBlock, "USAGE": actionUsage,
+		"RESET":  actionReset, "BLOCK": actionBlock, "UNBLOCK": actionUnblock, "USAGE": actionUsage,
 		"MAX_USED": algo.MaxUsed, "MAX_AGE": algo.MaxAge, "YEAR": algo.Year.Span(), "WRAP": 1 << 52,
 		"CLOCK_JITTER": algo.ClockJitter, "LOG_SAMPLES": algo.LogSamples,
 		"NEAR_ENTRIES": nearEntries, "SWEEP_ENTRIES": sweepEntries,

@@ -20,6 +20,7 @@ const (
 	actionCredit
 	actionReset
 	actionBlock
+	actionUnblock
 	actionUsage
 )
 
@@ -39,6 +40,8 @@ func (r *request) action(op *algo.Op) byte {
 		return actionAdd
 	case r.mode == algo.Block:
 		return actionBlock
+	case r.mode == algo.Unblock:
+		return actionUnblock
 	case r.mode == algo.Usage:
 		return actionUsage
 	default:

@@ -127,6 +127,11 @@ local function applyToString(key, spec, op)
   elseif action == BLOCK then
     c.lock = math.max(c.lock, now + op.amount)
     saveString(c, op)
+  elseif action == UNBLOCK then
+    if c.lock > 0 then
+      c.lock = 0
+      saveString(c, op)
+    end
   else
     charge(c, op.amount)
     saveString(c, op)
@@ -156,6 +161,8 @@ local function applyToLog(key, spec, op)
   elseif action == BLOCK then
     c.lock = math.max(c.lock, now + op.amount)
     log.save(c)
+  elseif action == UNBLOCK then
+    setLock(c, 0)
   else
     charge(c, op.amount)
     log.save(c)
@@ -200,7 +207,7 @@ for k = 1, counters do
   -- Only a run of one op lacks a key, so nothing has been written.
   if not first then return pack('>BI7', LACKS_KEY, now) end
   if op.blockKey and action == BLOCK then markBlock(op.blockKey, now + amount) end
-  if op.blockKey and action == RESET then call('UNLINK', op.blockKey) end
+  if op.blockKey and (action == RESET or action == UNBLOCK) then call('UNLINK', op.blockKey) end
   parts[k + 1] = pack('>I7I7I7I7', first, second or 0, third or 0, fourth or 0)
   position = after
 end
