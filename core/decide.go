@@ -42,10 +42,11 @@ func (l *Limiter) call(ctx context.Context, v verb, checks []Check, d *Decision)
 	e, start := events.Get().(*Event), time.Since(epoch)
 	defer events.Put(e)
 	e.Results = slices.Grow(e.Results[:0], len(checks))[:len(checks)]
+	var waited time.Duration
 	var err error
 	if waits {
 		v.mayWait = true
-		err = l.wait(ctx, v, checks, room, d, e.Results)
+		waited, err = l.wait(ctx, v, checks, room, d, e.Results)
 		if err == nil {
 			l.recordRefusals(checks, e.Results)
 		}
@@ -53,7 +54,10 @@ func (l *Limiter) call(ctx context.Context, v verb, checks []Check, d *Decision)
 		err = l.decide(ctx, v, checks, room, d, e.Results)
 	}
 	if err == nil && observed {
-		e.Decision, e.Checks, e.Took = *d, append(e.Checks[:0], checks...), time.Since(epoch)-start
+		e.Decision = *d
+		e.Checks = append(e.Checks[:0], checks...)
+		e.Took = time.Since(epoch) - start - waited
+		e.Waited = waited
 		l.publish(ctx, e)
 	}
 	return err

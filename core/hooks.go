@@ -9,7 +9,7 @@ import (
 // Hooks observe a limiter. Any may be nil. Decision and Batch run on the path of
 // requests, many at a time, so they must be quick and safe for concurrent use.
 type Hooks struct {
-	// Decision sees the answer to every call that may charge; Peek is left out.
+	// Decision sees the answer to every call that may charge, and every denial; Peek is left out.
 	Decision func(context.Context, Event)
 	// Health hears of a Redis node's breaker opening, with the cause, and
 	// closing again, with nil. It runs on a goroutine of its own for each node.
@@ -22,8 +22,25 @@ type Hooks struct {
 type Event struct {
 	Decision Decision
 	Checks   []Check
-	Results  []Decision    // one for each check
-	Took     time.Duration // any waiting included
+	Results  []Decision // one for each check
+	// Took is how long the answer took to get. Of a call that waited for room, it is only the last try.
+	// It is zero for a denial, on which no store is asked.
+	Took time.Duration
+	// Waited is how long the call waited for room before that try, under Wait, Acquire or MaxWait.
+	Waited time.Duration
+}
+
+// ReportDenial tells the Decision hooks that the named rule refused a caller on its deny list.
+// It changes no counter. Package gate calls it for its own rules.
+func (l *Limiter) ReportDenial(ctx context.Context, name string) {
+	if !l.observed {
+		return
+	}
+	e := events.Get().(*Event)
+	defer events.Put(e)
+	denial := Decision{Name: name, Reason: Denied}
+	*e = Event{Decision: denial, Checks: append(e.Checks[:0], Check{Name: name}), Results: append(e.Results[:0], denial)}
+	l.publish(ctx, e)
 }
 
 // events hold copies, so that a caller's checks can stay on its stack.

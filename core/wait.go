@@ -70,32 +70,34 @@ func (d *Decision) Err() error {
 }
 
 // wait decides again and again, until the call is admitted or not worth waiting for.
-func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.Op, d *Decision, results []Decision) error {
+// It returns the time from its start to that of the last try, or zero if it never slept.
+func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.Op, d *Decision, results []Decision) (waited time.Duration, err error) {
 	start, poll := time.Now(), firstPoll
 	defer func() { l.lines.leave(v.waiter) }()
 	for {
 		if rest := l.restLeft(checks); rest > 0 && v.wait {
 			if err := l.sleep(ctx, rest, nil); err != nil {
-				return err
+				return waited, err
 			}
+			waited = time.Since(start)
 		}
 		if err := l.decide(ctx, v, checks, room, d, results); err != nil || d.Reason != OverLimit {
-			return err
+			return waited, err
 		}
 		certain := certainWait(results)
 		left := timeLeft(ctx, v, start, checks, results)
 		if certain > left || left <= 0 {
-			return nil
+			return waited, nil
 		}
 		if v.waiter == nil {
 			v.waiter = l.lines.newWaiter(checks, !v.wait)
 		}
 		if v.waiter == nil {
-			return nil
+			return waited, nil
 		}
 		first, ok := l.lines.stand(v.waiter, results, certain, left-certain)
 		if !ok {
-			return nil
+			return waited, nil
 		}
 		var pause time.Duration
 		switch {
@@ -108,8 +110,9 @@ func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.
 			poll = min(2*poll, lastPoll)
 		}
 		if err := l.sleep(ctx, pause, v.waiter.wake); err != nil {
-			return err
+			return waited, err
 		}
+		waited = time.Since(start)
 	}
 }
 

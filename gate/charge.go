@@ -28,6 +28,7 @@ func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.
 		if err := rule.fill(check, req, source); err != nil {
 			if errors.Is(err, errDenied) {
 				result.deny(rule)
+				g.gate.config.Limiter.ReportDenial(ctx, rule.Name)
 				return nil
 			}
 			return err

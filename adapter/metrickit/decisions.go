@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxNames caps the rules, and the nodes, that get a label of their own. At 12 series a rule, it stays under
+	// maxNames caps the rules, and the nodes, that get a label of their own. At 13 series a rule, it stays under
 	// the 2,000 that OpenTelemetry's SDK allows an instrument.
 	maxNames = 150
 	// otherName is the label of the rest.
@@ -22,11 +22,11 @@ const (
 	maxNameBytes = 200
 )
 
-// An outcome is what became of one check. Those up to core.TooCostly are its core.Reason.
+// An outcome is what became of one check. Those up to core.Denied are its core.Reason.
 type outcome uint8
 
 const (
-	shadowRefused = outcome(core.TooCostly) + 1 + iota
+	shadowRefused = outcome(core.Denied) + 1 + iota
 	otherRefused
 	outcomes
 )
@@ -81,6 +81,9 @@ func (d *Decisions) Add(e *core.Event) {
 	}
 }
 
+// IsTimed reports whether a call's duration counts as latency. Denials take no time, so a flood of them would hide a slow Redis.
+func IsTimed(e *core.Event) bool { return e.Decision.Reason != core.Denied }
+
 func (d *Decisions) rules() map[string]*counts {
 	if rules := d.byName.Load(); rules != nil {
 		return *rules
@@ -122,7 +125,9 @@ func (d *Decisions) All() iter.Seq2[Series, int64] {
 	add := func(rule string, c *counts) {
 		for o := range outcomes {
 			sums[Series{rule, o.String(), false}] += c.healthy[o].Load()
-			sums[Series{rule, o.String(), true}] += c.degraded[o].Load()
+			if o != outcome(core.Denied) { // a denial asks no store, so it is never degraded
+				sums[Series{rule, o.String(), true}] += c.degraded[o].Load()
+			}
 		}
 	}
 	add(otherName, &d.other)

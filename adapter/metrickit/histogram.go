@@ -15,7 +15,7 @@ type Histogram struct {
 }
 
 // NewDurations returns a histogram that takes nanoseconds, and exports seconds. It goes on past the default
-// timeout, for calls that wait.
+// timeout, for limiters with a longer one.
 func NewDurations() *Histogram {
 	return &Histogram{bounds: [buckets]int64{1e5, 25e4, 5e5, 1e6, 25e5, 5e6, 1e7, 25e6, 5e7, 1e8, 25e7, 1e9}, perUnit: 1e9}
 }

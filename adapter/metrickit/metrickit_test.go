@@ -30,7 +30,8 @@ func TestRacingForNamesLosesNoCountAndKeepsTheCap(t *testing.T) {
 	}
 	wg.Wait()
 	all := maps.Collect(d.All())
-	assert.Len(t, all, (maxNames+1)*2*int(outcomes))
+	assert.Len(t, all, (maxNames+1)*13)
+	assert.Less(t, len(all), 2000, "OpenTelemetry's SDK would fold the rest into one series")
 	assert.EqualValues(t, 8*50, all[Series{otherName, "allowed", false}])
 	for i := range maxNames {
 		assert.EqualValues(t, 8, all[Series{strconv.Itoa(i), "allowed", false}])

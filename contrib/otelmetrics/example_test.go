@@ -23,7 +23,7 @@ func ExampleNew() {
 	}
 	defer limiter.Close()
 
-	// This adds 1 to headgate.decisions, with rule "email" and outcome "allowed".
+	// This adds 1 to headgate.decisions, for the rule "email" and the outcome "allowed".
 	d, err := limiter.Allow(context.Background(), core.Check{Name: "email", Key: "alice", Limit: core.TokenBucket(10, time.Hour)})
 	fmt.Println(d.Allowed, err)
 	// Output: true <nil>

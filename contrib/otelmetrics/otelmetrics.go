@@ -1,10 +1,6 @@
 // Package otelmetrics exports a limiter's decisions, latency, batch sizes and breakers to OpenTelemetry.
 //
 // No attribute grows with callers. The first 150 rule names get a value each, and the rest share "_other".
-//
-// Counts are exact, but latency is sampled: one call in 16, at random. OpenTelemetry has no histogram that is
-// read at collection, and recording every call would be a large part of what a decision costs. Quantiles and the
-// mean are unbiased; the histogram's count and sum are about a sixteenth of the truth.
 package otelmetrics
 
 import (
@@ -21,20 +17,44 @@ import (
 	"github.com/headgate/headgate/core"
 )
 
+const scope = "github.com/headgate/headgate/contrib/otelmetrics"
+
 const (
-	scope    = "github.com/headgate/headgate/contrib/otelmetrics"
-	sampling = 16
+	ruleKey     attribute.Key = "headgate.rule.name"
+	outcomeKey  attribute.Key = "headgate.decision.outcome"
+	degradedKey attribute.Key = "headgate.decision.degraded"
+	nodeKey     attribute.Key = "headgate.node.address"
 )
+
+// An Option changes a default of [New].
+type Option func(*config)
+
+type config struct{ sampleOneIn int }
+
+// WithDurationSampling records the duration of one call in n, at random, to save the cost of recording the rest.
+// Quantiles and the mean stay unbiased, but the histogram's count and sum are about 1/n of the truth. The default is 1.
+func WithDurationSampling(n int) Option {
+	return func(c *config) { c.sampleOneIn = n }
+}
+
+func (c *config) shouldSample() bool { return c.sampleOneIn == 1 || rand.IntN(c.sampleOneIn) == 0 }
 
 // New creates the instruments, and returns the hooks that feed them, for [core.Config].Hooks.
 // A nil provider means the global one. Call it once for a provider: limiters can share the hooks.
-func New(provider metric.MeterProvider) (core.Hooks, error) {
+func New(provider metric.MeterProvider, options ...Option) (core.Hooks, error) {
+	cfg := config{sampleOneIn: 1}
+	for _, option := range options {
+		option(&cfg)
+	}
+	if cfg.sampleOneIn < 1 {
+		return core.Hooks{}, fmt.Errorf("headgate: the sampling is one call in %d, and that number must be at least 1", cfg.sampleOneIn)
+	}
 	if provider == nil {
 		provider = otel.GetMeterProvider()
 	}
 	meter, o := provider.Meter(scope), new(observer)
 	duration, durationErr := meter.Float64Histogram("headgate.decision.duration", metric.WithUnit("s"),
-		metric.WithDescription(fmt.Sprintf("%s One call in %d is recorded.", metrickit.DurationHelp, sampling)),
+		metric.WithDescription(metrickit.DurationHelp),
 		metric.WithExplicitBucketBoundaries(metrickit.NewDurations().Bounds()...))
 	batchSize, batchErr := meter.Int64Histogram("headgate.batch.size", metric.WithUnit("{call}"),
 		metric.WithDescription(metrickit.BatchSizeHelp), metric.WithExplicitBucketBoundaries(metrickit.NewBatchSizes().Bounds()...))
@@ -44,7 +64,7 @@ func New(provider metric.MeterProvider) (core.Hooks, error) {
 	return core.Hooks{
 		Decision: func(ctx context.Context, e core.Event) {
 			o.decisions.Add(&e)
-			if rand.Uint32()%sampling == 0 {
+			if metrickit.IsTimed(&e) && cfg.shouldSample() {
 				duration.Record(ctx, e.Took.Seconds())
 			}
 		},
@@ -71,12 +91,12 @@ func (o *observer) register(meter metric.Meter) error {
 	}
 	_, err := meter.RegisterCallback(func(_ context.Context, out metric.Observer) error {
 		for s, n := range o.decisions.All() {
-			out.ObserveInt64(decisions, n, metric.WithAttributes(attribute.String("rule", s.Rule),
-				attribute.String("outcome", s.Outcome), attribute.Bool("degraded", s.Degraded)))
+			out.ObserveInt64(decisions, n, metric.WithAttributes(ruleKey.String(s.Rule),
+				outcomeKey.String(s.Outcome), degradedKey.Bool(s.Degraded)))
 		}
 		nodes, open := o.breakers.Read()
 		for node, state := range nodes {
-			out.ObserveInt64(breakerOpen, int64(state), metric.WithAttributes(attribute.String("node", node)))
+			out.ObserveInt64(breakerOpen, int64(state), metric.WithAttributes(nodeKey.String(node)))
 		}
 		out.ObserveInt64(breakersOpen, int64(open))
 		return nil

@@ -1,11 +1,13 @@
 package otelmetrics_test
 
 import (
+	"io"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
@@ -14,9 +16,9 @@ import (
 	"github.com/headgate/headgate/core"
 )
 
-func register(tb testing.TB) (core.Hooks, metric.Reader) {
+func register(tb testing.TB, options ...otelmetrics.Option) (core.Hooks, metric.Reader) {
 	reader := metric.NewManualReader()
-	hooks, err := otelmetrics.New(metric.NewMeterProvider(metric.WithReader(reader)))
+	hooks, err := otelmetrics.New(metric.NewMeterProvider(metric.WithReader(reader)), options...)
 	require.NoError(tb, err)
 	return hooks, reader
 }
@@ -25,7 +27,50 @@ func TestMetrics(t *testing.T) {
 	metrictest.Run(t, func(t *testing.T) (core.Hooks, func() metrictest.Values) {
 		hooks, reader := register(t)
 		return hooks, func() metrictest.Values { return collect(t, reader) }
-	}, 16)
+	})
+}
+
+func TestSamplingThinsOnlyTheDurations(t *testing.T) {
+	const samples, oneIn = 2000, 16
+	hooks, reader := register(t, otelmetrics.WithDurationSampling(oneIn))
+	for range samples * oneIn {
+		hooks.Decision(t.Context(), core.Event{Results: []core.Decision{{Name: "ip"}}})
+	}
+	values := collect(t, reader)
+	assert.InEpsilon(t, samples, values["headgate_decision_duration_seconds_count"], 0.2) // nine standard deviations
+	assert.EqualValues(t, samples*oneIn, values["headgate_decisions_total false allowed ip"])
+}
+
+func TestSamplingBelowOneIsAnError(t *testing.T) {
+	for _, n := range []int{0, -1} {
+		_, err := otelmetrics.New(nil, otelmetrics.WithDurationSampling(n))
+		assert.ErrorContains(t, err, "at least 1")
+	}
+}
+
+func TestAttributesHaveANamespace(t *testing.T) {
+	hooks, reader := register(t)
+	hooks.Decision(t.Context(), core.Event{Results: []core.Decision{{Name: "ip"}}})
+	hooks.Health("localhost:6379", io.EOF)
+	var collected metricdata.ResourceMetrics
+	require.NoError(t, reader.Collect(t.Context(), &collected))
+
+	var keys []attribute.Key
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		var attributes attribute.Set
+		switch data := m.Data.(type) {
+		case metricdata.Sum[int64]:
+			attributes = data.DataPoints[0].Attributes
+		case metricdata.Gauge[int64]:
+			attributes = data.DataPoints[0].Attributes
+		}
+		for _, attr := range attributes.ToSlice() {
+			keys = append(keys, attr.Key)
+		}
+	}
+	assert.ElementsMatch(t, []attribute.Key{
+		"headgate.rule.name", "headgate.decision.outcome", "headgate.decision.degraded", "headgate.node.address",
+	}, keys)
 }
 
 // collect names each metric as a Prometheus exporter would.

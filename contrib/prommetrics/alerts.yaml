@@ -1,4 +1,5 @@
 # Alerting rules for Headgate. Add this file to rule_files, and fit the thresholds to your traffic.
+# The shares leave out denied callers, or a flood from one would hide what happens to all the others.
 groups:
   - name: headgate
     rules:
@@ -15,7 +16,7 @@ groups:
       - alert: HeadgateDegradedDecisions
         expr: |
           sum by (job) (rate(headgate_decisions_total{degraded="true"}[5m]))
-            / sum by (job) (rate(headgate_decisions_total[5m])) > 0.01
+            / sum by (job) (rate(headgate_decisions_total{outcome!="denied"}[5m])) > 0.01
         for: 10m
         labels:
           severity: warning
@@ -27,7 +28,7 @@ groups:
       - alert: HeadgateHighRefusalShare
         expr: |
           (sum by (job, rule) (rate(headgate_decisions_total{outcome=~"over_limit|too_costly"}[5m])) > 1)
-            / sum by (job, rule) (rate(headgate_decisions_total[5m])) > 0.25
+            / sum by (job, rule) (rate(headgate_decisions_total{outcome!="denied"}[5m])) > 0.25
         for: 15m
         labels:
           severity: warning
@@ -42,4 +43,4 @@ groups:
           severity: warning
         annotations:
           summary: "Over 1% of the decisions of {{ $labels.job }} take more than 50 ms."
-          description: Check Redis's load and round-trip time. Time spent in Wait or under MaxWait counts too.
+          description: Check Redis's load and round-trip time.

@@ -53,7 +53,7 @@ func TestAlertsUseOnlyWhatIsExported(t *testing.T) {
 	for _, selector := range selectors {
 		series := "(?m)^" + selector[1]
 		assert.Regexp(t, series+"[{ ]", exported)
-		for _, matcher := range regexp.MustCompile(`(\w+)=~?"(.*?)"`).FindAllStringSubmatch(selector[2], -1) {
+		for _, matcher := range regexp.MustCompile(`(\w+)!?=~?"(.*?)"`).FindAllStringSubmatch(selector[2], -1) {
 			for value := range strings.SplitSeq(matcher[2], "|") {
 				assert.Regexp(t, series+`\{.*\b`+matcher[1]+`="`+value+`"`, exported)
 			}

@@ -34,7 +34,9 @@ func New(registerer prometheus.Registerer) (core.Hooks, error) {
 	return core.Hooks{
 		Decision: func(_ context.Context, e core.Event) {
 			c.decisions.Add(&e)
-			c.durations.Observe(int64(e.Took))
+			if metrickit.IsTimed(&e) {
+				c.durations.Observe(int64(e.Took))
+			}
 		},
 		Health: c.breakers.Health,
 		Batch:  func(calls int) { c.batches.Observe(int64(calls)) },

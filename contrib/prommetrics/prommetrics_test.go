@@ -23,7 +23,7 @@ func TestMetrics(t *testing.T) {
 	metrictest.Run(t, func(t *testing.T) (core.Hooks, func() metrictest.Values) {
 		hooks, registry := register(t)
 		return hooks, func() metrictest.Values { return scrape(t, registry) }
-	}, 1)
+	})
 }
 
 func scrape(t *testing.T, registry *prometheus.Registry) metrictest.Values {

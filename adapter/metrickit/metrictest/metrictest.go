@@ -5,6 +5,8 @@ package metrictest
 import (
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/gate"
 	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/keyfunc"
+	"github.com/headgate/headgate/nethttp"
 )
 
 // Values is one scrape. A key is a metric's Prometheus name, then its labels' values in the order of their names,
@@ -23,13 +28,15 @@ type Values map[string]float64
 // Open returns a module's hooks, and a way to scrape them.
 type Open func(*testing.T) (hooks core.Hooks, scrape func() Values)
 
-// Run tests a module that times one call in every sampling.
-func Run(t *testing.T, open Open, sampling int) {
+// Run tests a module.
+func Run(t *testing.T, open Open) {
 	for name, test := range map[string]func(*scene){
 		"each outcome has its own count":       outcomes,
 		"an outage shows, and so does its end": outage,
 		"odd and endless names are harmless":   names,
-		"a call is timed once":                 func(s *scene) { timing(s, sampling) },
+		"a call is timed once":                 timing,
+		"a denial is counted, and not timed":   denial,
+		"waiting for room is not latency":      waiting,
 		"counting allocates nothing":           allocation,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -148,18 +155,42 @@ func event() core.Event {
 	return core.Event{Decision: a, Results: []core.Decision{a, b}, Took: 2 * time.Millisecond}
 }
 
-func timing(s *scene, sampling int) {
-	const samples = 2000
-	for range samples * sampling {
+const (
+	durationCount = "headgate_decision_duration_seconds_count"
+	durationSum   = "headgate_decision_duration_seconds_sum"
+)
+
+func timing(s *scene) {
+	const calls = 2000
+	for range calls {
 		s.hooks.Decision(s.Context(), event())
 	}
 	values := s.scrape()
-	count := values["headgate_decision_duration_seconds_count"]
-	if sampling == 1 {
-		assert.EqualValues(s, samples, count)
-	}
-	assert.InEpsilon(s, samples, count, 0.2) // nine standard deviations
-	assert.InEpsilon(s, 0.002*count, values["headgate_decision_duration_seconds_sum"], 1e-6)
+	assert.EqualValues(s, calls, values[durationCount])
+	assert.InEpsilon(s, 0.002*calls, values[durationSum], 1e-6)
+}
+
+// denyAll is a deny list that holds every caller.
+type denyAll struct{ gate.Provider }
+
+func (denyAll) Terms(keyfunc.Request) (gate.Terms, error) { return gate.Terms{Denied: true}, nil }
+
+func denial(s *scene) {
+	g, err := gate.New(gate.Config{Limiter: s.limiter})
+	require.NoError(s, err)
+	handler := nethttp.New(g, gate.Rule{Name: "api", Provider: denyAll{}})(http.NotFoundHandler())
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	require.Equal(s, http.StatusForbidden, w.Code)
+	assert.Equal(s, Values{"false denied api": 1}, s.decisions())
+	assert.Zero(s, s.scrape()[durationCount])
+}
+
+func waiting(s *scene) {
+	e := event()
+	e.Waited = time.Minute
+	s.hooks.Decision(s.Context(), e)
+	assert.InEpsilon(s, e.Took.Seconds(), s.scrape()[durationSum], 1e-6)
 }
 
 func allocation(s *scene) {

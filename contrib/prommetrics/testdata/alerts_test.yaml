@@ -25,6 +25,7 @@ tests:
     input_series:
       - {series: 'headgate_decisions_total{job="bad", degraded="true"}', values: 0+20x20}
       - {series: 'headgate_decisions_total{job="bad", degraded="false"}', values: 0+980x20}
+      - {series: 'headgate_decisions_total{job="bad", degraded="false", outcome="denied"}', values: 0+90000x20}
       - {series: 'headgate_decisions_total{job="good", degraded="true"}', values: 0+5x20}
       - {series: 'headgate_decisions_total{job="good", degraded="false"}', values: 0+995x20}
       - {series: 'headgate_decisions_total{job="idle", degraded="true"}', values: 0x20}
@@ -43,6 +44,8 @@ tests:
     input_series:
       - {series: 'headgate_decisions_total{job="bad", rule="ip", outcome="over_limit"}', values: 0+300x20}
       - {series: 'headgate_decisions_total{job="bad", rule="ip", outcome="allowed"}', values: 0+700x20}
+      - {series: 'headgate_decisions_total{job="bad", rule="ip", outcome="denied"}', values: 0+90000x20}
+      - {series: 'headgate_decisions_total{job="good", rule="ip", outcome="denied"}', values: 0+90000x20}
       - {series: 'headgate_decisions_total{job="good", rule="ip", outcome="over_limit"}', values: 0+200x20}
       - {series: 'headgate_decisions_total{job="good", rule="ip", outcome="allowed"}', values: 0+800x20}
       - {series: 'headgate_decisions_total{job="good", rule="quiet", outcome="over_limit"}', values: 0+10x20}
@@ -75,4 +78,4 @@ tests:
           - exp_labels: {job: bad, severity: warning}
             exp_annotations:
               summary: Over 1% of the decisions of bad take more than 50 ms.
-              description: Check Redis's load and round-trip time. Time spent in Wait or under MaxWait counts too.
+              description: Check Redis's load and round-trip time.
