@@ -9,18 +9,19 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
-// compile vets all blocks in one call, each as a package of a user's module in
-// the empty folder dir. They can import from the checkout at root, an absolute path.
+// compile vets all blocks in one call, as packages of a user's module in the empty folder dir, and
+// runs their tests. They can import from the checkout at root, an absolute path.
 func compile(root, dir string, pages []page) error {
 	var errs []error
 	for i, p := range pages {
 		for _, block := range p.blocks {
 			source, err := p.source(block)
 			if err == nil {
-				err = writeFile(filepath.Join(dir, fmt.Sprintf("page%dline%d", i, block.line), "block.go"), source)
+				err = writeFile(filepath.Join(dir, p.fileOf(i, block)), source)
 			}
 			errs = append(errs, err)
 		}
@@ -33,7 +34,17 @@ func compile(root, dir string, pages []page) error {
 		goCommand(dir, "mod", "init", "example.com/docs"),
 		goCommand(dir, append([]string{"work", "init", "."}, modules...)...),
 		goCommand(dir, "vet", "-mod=readonly", "./..."),
+		goCommand(dir, "test", "-mod=readonly", "./..."),
 	)...)
+}
+
+// fileOf returns where a block of the page with this index goes. The blocks of a page with tests are one package.
+func (p page) fileOf(index int, block excerpt) string {
+	isTest := func(b excerpt) bool { return strings.Contains(b.text, "func Test") }
+	if slices.ContainsFunc(p.blocks, isTest) {
+		return fmt.Sprintf("page%d/line%d_test.go", index, block.line)
+	}
+	return fmt.Sprintf("page%dline%d/block.go", index, block.line)
 }
 
 // source makes a Go file of a block. Its errors will point into the page.

@@ -66,6 +66,15 @@ func TestBrokenBlocksAreReportedByLine(t *testing.T) {
 	assert.ErrorContains(t, err, "sample.md:9:1: expected declaration")
 }
 
+func TestAFailingTestIsReportedByLine(t *testing.T) {
+	root := t.TempDir()
+	p := samplePage(t, root,
+		"'''go", `const cause = "stale"`, "'''",
+		"'''go", "func TestPage(t *testing.T) { t.Error(cause) }", "'''",
+	)
+	assert.ErrorContains(t, compile(root, t.TempDir(), []page{p}), "sample.md:5: stale")
+}
+
 func TestBlocksImportFromEveryModule(t *testing.T) {
 	root := t.TempDir()
 	for path, text := range map[string]string{

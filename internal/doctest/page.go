@@ -1,5 +1,5 @@
-// Package doctest checks the Markdown pages: their Go blocks compile, and
-// their relative links lead somewhere.
+// Package doctest checks the Markdown pages: their Go blocks compile, the tests
+// among those pass, and their relative links lead somewhere.
 //
 // A block that starts with a package clause is built as it is. Any other holds
 // whole top-level declarations, and gets its imports from the table in imports.go.
