@@ -62,7 +62,7 @@ apt_unpack() {
 	say "Unpacking $2 from the package $1, into $cache."
 	dir=$(mktemp -d)
 	(cd "$dir" && apt-get -qq download "$1" && dpkg-deb -x ./*.deb files &&
-		mkdir -p "$cache" && mv "files/usr/bin/$2" "$cache/$2") >&2 || status=1
+		mkdir -p "$cache" && mv files/usr/*bin/"$2" "$cache/$2") >&2 || status=1
 	rm -r "$dir"
 	return $status
 }
@@ -141,6 +141,29 @@ want_promtool() {
 		export HEADGATE_TEST_PROMTOOL=$path
 	else
 		say "No promtool (Prometheus) here: the tests of the alerting rules will be skipped."
+	fi
+}
+
+# want_http_proxy sets the variable $2 to the program $1, nginx or haproxy, where apt has it.
+# Their packages would start a service, so only the libraries that they need are installed.
+want_http_proxy() {
+	[[ -z ${!2:-} ]] || return 0
+	local names=("$1" "/usr/sbin/$1" "$cache/$1") path libraries
+	if ! first_of "${names[@]}" >/dev/null && have apt-get; then
+		! can_apt || apt_update
+		apt_unpack "$1" "$1" || true
+	fi
+	if path=$(first_of "${names[@]}") && ! "$path" -v >/dev/null 2>&1 && can_apt; then
+		libraries=$(apt-cache depends "$1" | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+		say "Installing the libraries of $1 with apt."
+		apt_update
+		# shellcheck disable=SC2086 # one argument for each library
+		apt_as_root install -y --no-install-recommends --no-upgrade $libraries || true
+	fi
+	if [[ -n $path ]] && "$path" -v >/dev/null 2>&1; then
+		export "$2=$path"
+	else
+		say "No $1 here: the test of its recipe will be skipped."
 	fi
 }
 
