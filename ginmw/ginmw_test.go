@@ -44,6 +44,25 @@ func TestEarlierMiddlewareSeesTheRefusal(t *testing.T) {
 	assert.Equal(t, "7", user)
 }
 
+func TestAUserIsFoundUnderAKeyThatIsNotAString(t *testing.T) {
+	gin.SetMode(gin.TestMode)
+	c, _ := gin.CreateTestContext(httptest.NewRecorder())
+	c.Request = httptest.NewRequest(http.MethodGet, "/", nil)
+	setter, ok := any(c).(interface{ Set(key, value any) })
+	if !ok {
+		t.Skip("Gin takes only strings as keys before 1.11")
+	}
+	setter.Set(userKey{}, "alice")
+
+	g, _ := adaptertest.Roomy(t)
+	var user string
+	ginmw.New(g, gate.Rule{Name: "user", Limit: core.FixedWindow(1, time.Hour), Key: func(r keyfunc.Request) string {
+		user = keyfunc.User(userKey{})(r)
+		return user
+	}})(c)
+	assert.Equal(t, "alice", user)
+}
+
 func BenchmarkMiddleware(b *testing.B) {
 	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()

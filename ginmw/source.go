@@ -26,8 +26,19 @@ func (s source) Param(name string) string    { return s.c.Param(name) }
 func (s source) Native() any                 { return s.c }
 
 func (s source) Value(key any) any {
-	if value, ok := s.c.Get(key); ok {
+	if value, ok := s.get(key); ok {
 		return value
 	}
 	return s.http().Value(key)
+}
+
+// get is c.Get on every version of Gin. Its key is a string in 1.10, and of any type since 1.11.
+func (s source) get(key any) (any, bool) {
+	if name, ok := key.(string); ok {
+		return s.c.Get(name)
+	}
+	if c, ok := any(s.c).(interface{ Get(key any) (any, bool) }); ok {
+		return c.Get(key)
+	}
+	return nil, false
 }
