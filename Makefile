@@ -1,10 +1,14 @@
 # ARGS goes to the command behind a target: make test ARGS='-run Exact'.
 
-.PHONY: test test-servers test-install soak lint demo bench
+.PHONY: test test-newest test-servers test-install soak lint demo bench
 
 # Every module, with -race, on real servers. Installs one if there is none.
 test:
 	@scripts/test.sh $(ARGS)
+
+# The adapters' tests on the newest frameworks and go-redis. The go.mod files name the oldest.
+test-newest:
+	@scripts/test-newest.sh $(ARGS)
 
 # The tests of core/ and cmd/ on each supported version of Redis and Valkey, and some on Kvrocks.
 test-servers:

@@ -11,6 +11,15 @@ contribs=(contrib/*)
 version=$(awk -v m="$module" '$1 == m { print $2 }' contrib/*/go.mod | sort -u)
 [[ $version == v* && $version != *$'\n'* ]] || die "contrib's modules must require one version of the root, not: $version"
 
+# The minimums that the README promises. They are not read from go.mod, so that raising one there fails this test.
+minimums=(
+	github.com/gin-gonic/gin@v1.10.0
+	github.com/go-chi/chi/v5@v5.0.12
+	github.com/gofiber/fiber/v2@v2.52.7
+	github.com/labstack/echo/v4@v4.15.1
+	github.com/redis/go-redis/v9@v9.20.0
+)
+
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -106,6 +115,38 @@ test_adapter() {
 	cd "$work"
 }
 
+# linked_modules prints the modules, other than ours, whose code is in the current folder's program.
+linked_modules() {
+	go list -deps -f '{{with .Module}}{{.Path}}{{end}}' . | grep -vxF "$module" | sort -u
+}
+
+# test_old_service adds nethttp to a service on the minimums, which must keep its versions and link nothing more.
+test_old_service() {
+	local minimum upgraded
+	cd "$(mktemp -d "$work/service.XXXXXX")"
+	quietly go mod init service
+	echo 'package main' >main.go
+	for minimum in "${minimums[@]}"; do
+		go mod edit -require "$minimum"
+		echo "import _ \"${minimum%@*}\"" >>main.go
+	done
+	quietly go mod tidy
+	go list -m all >versions.before
+	linked_modules >linked.before
+
+	echo "import _ \"$module/nethttp\"" >>main.go
+	quietly by_replace .
+	quietly go mod tidy
+	go list -m all >versions.after
+	linked_modules >linked.after
+
+	upgraded=$(awk 'NR == FNR { old[$1] = $2; next } $1 in old && old[$1] != $2 { print $1, old[$1], "->", $2 }' \
+		versions.before versions.after)
+	[[ -z $upgraded ]] || die "adding Headgate upgrades a service's modules:"$'\n'"$upgraded"
+	diff linked.before linked.after >&2 || die "adding Headgate links other modules into a service."
+	cd "$work"
+}
+
 quietly() {
 	"$@" >"$work/log" 2>&1 && return
 	cat "$work/log" >&2
@@ -116,6 +157,7 @@ release
 
 say "From a clone."
 git clone --quiet "$work/origin.git" "$work/clone"
+test_old_service
 build_programs by_replace
 test_adapter
 (cd clone && run_command ./cmd/headgate)
