@@ -112,6 +112,7 @@ func ginApp(app adaptertest.App) http.Handler {
 		case adaptertest.Reroute:
 			c.Request.URL.Path = a.Path
 			router.HandleContext(c)
+			c.Abort() // or Gin 1.10 runs the end of the second route again
 		default:
 			a.Serve(c.Writer)
 		}
