@@ -18,7 +18,10 @@ var errURL = usage("the Redis URL is malformed, or has an unknown option. It nee
 	"add hosts with ?addr=host:port, and percent-encode any of @ / ? # % in a password")
 
 // impatience gives up on a dead server in seconds, unless the URL says otherwise.
-var impatience = map[string]string{"dial_timeout": "3s", "dialer_retries": "1", "read_timeout": "3s", "max_retries": "-1"}
+var impatience = map[string]string{"dial_timeout": "3s", "read_timeout": "3s", "max_retries": "-1"}
+
+// dialAttempts is not in impatience, since older go-redis has no URL option for it.
+const dialAttempts = 1
 
 // connect returns an inspector of the Redis that opts name, and what closes it.
 func connect(ctx context.Context, con console, opts *options) (*inspect.Inspector, func(), error) {
@@ -78,10 +81,12 @@ func dial(ctx context.Context, u *url.URL) (redis.UniversalClient, error) {
 		if err != nil || failover.MasterName == "" || failover.RouteByLatency || failover.RouteRandomly {
 			return nil, errURL
 		}
+		failover.DialerRetries = cmp.Or(failover.DialerRetries, dialAttempts)
 		return redis.NewFailoverClient(failover), nil
 	}
 	plain, plainErr := redis.ParseURL(u.String())
 	if plainErr == nil {
+		plain.DialerRetries = cmp.Or(plain.DialerRetries, dialAttempts)
 		client := redis.NewClient(plain)
 		mode, err := modeOf(ctx, client)
 		if err == nil && mode != "cluster" && mode != "sentinel" {
@@ -99,6 +104,7 @@ func dial(ctx context.Context, u *url.URL) (redis.UniversalClient, error) {
 		return nil, errURL
 	}
 	cluster.ReadOnly, cluster.RouteByLatency, cluster.RouteRandomly = false, false, false
+	cluster.DialerRetries = cmp.Or(cluster.DialerRetries, dialAttempts)
 	return redis.NewClusterClient(cluster), nil
 }
 
