@@ -117,13 +117,23 @@ func TestAllProblemsAreReportedInOrder(t *testing.T) {
 }
 
 func TestIDsKeepTheirText(t *testing.T) {
-	for _, id := range []string{"007", "1e3", "0x10", "0o7", "no", "True", "1.10", "null", "~", "~a", ".inf", "1_000", "-5",
+	for _, id := range []string{"007", "1e3", "0x10", "0o7", "no", "True", "1.10", "~a", ".inf", "1_000", "-5",
 		"12345678901234567890", "2027-01-01", "12:30", "josé", "a@b.example", "auth0|5f7c", "a#b", "o'neil"} {
 		rule := readRule(t, "key: user id", limit, "overrides:", "  "+id+": 2/hour", "  '7': 3/hour",
 			"deny:", "  keys:", "    - "+id, "allow:", "  keys: ["+id+"]")
 		assert.EqualValues(t, 2, count(t, rule, id), id)
 		assert.Subset(t, rule.Describe(), []string{"Denies " + id + ".", "Exempts " + id + "."})
 	}
+}
+
+func TestNullIsAnEmptySection(t *testing.T) {
+	want := describe(t, oneRule("key: apikey Authorization", limit))
+	for _, null := range []string{"null", "Null", "NULL", "~", ""} {
+		for _, section := range []string{"allow:\n      keys: ", "deny:\n      ips: ", "allow: ", "plans: ", "overrides: "} {
+			assert.Equal(t, want, describe(t, oneRule("key: apikey Authorization", limit, section+null)), section+null)
+		}
+	}
+	assert.Contains(t, readRule(t, "key: user id", limit, `allow: {keys: "null"}`).Describe(), "Exempts null.")
 }
 
 func TestToolsGetTheOverrideThenThePlan(t *testing.T) {

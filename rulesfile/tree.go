@@ -186,6 +186,7 @@ func (r *treeReader) inline(depth int) node {
 	switch {
 	case depth > maxDepth:
 		r.fail(t, tooDeep)
+	case t.Type == token.NullType:
 	case isScalar(t):
 		n.shape, n.text = scalar, t.Value
 	case t.Type == token.SequenceStartType:
