@@ -14,7 +14,7 @@ const maxLimitText = 256
 
 // ParseLimit reads a limit as people write it: a count, a period, then any options.
 //
-//	100/min    100 per Minute    10/30s    10,000 requests a day    5k/1h30m    20 rps
+//	100/min    100 per Minute    10/30s    10,000 requests a day    5k/1h30m    20 rps    1000-H
 //	100/minute token bucket, burst 20
 //	1000/hour fixed window shadow
 //	5/15m sliding log, lockout 15m
@@ -49,6 +49,8 @@ var (
 	nounWord      = word(`(?:(?:request|req|call|hit|token|byte|attempt|message|event|time|op|stream)s?|tries|r)\b`)
 	perWord       = word(`/|(?:per|every|each|an?|in)\b`)
 	rateWord      = word(`[rq]p([smhd])\b`)
+	dashUnitWord  = word(`-([smhd])\b`) // as in ulule/limiter, where M is a minute
+	laravelWord   = word(`(?:throttle:)?\d+, ?(?:\d{1,2}|\d{4,})$`)
 	separators    = word(`(?:[,;() ]|with\b|and\b)*`)
 	kindWord      = word(`(token[ _-]?bucket|fixed[ _-]?window|sliding[ _-]?(?:window|log)|quota)\b`)
 	burstWord     = word(`burst(?: of|\s?[=:])?`)
@@ -93,6 +95,9 @@ func (p *parser) limit() (l Limit, err error) {
 	if p.take(unlimitedWord) != nil {
 		return Unlimited(), nil
 	}
+	if p.take(laravelWord) != nil {
+		return l, errors.New(`it looks like Laravel's count and minutes: write the period with its unit, as in "60/minute" or "100 per 5 minutes"`)
+	}
 	if p.n, err = p.count(); err != nil {
 		return l, err
 	}
@@ -113,9 +118,11 @@ func (p *parser) limit() (l Limit, err error) {
 }
 
 func (p *parser) period() (err error) {
-	if m := p.take(rateWord); m != nil {
-		p.per, err = unitLength(strings.ToLower(m[1]))
-		return err
+	for _, short := range []*regexp.Regexp{rateWord, dashUnitWord} {
+		if m := p.take(short); m != nil {
+			p.per, err = unitLength(strings.ToLower(m[1]))
+			return err
+		}
 	}
 	p.take(nounWord)
 	if p.take(inFlightWord) != nil {
@@ -173,8 +180,16 @@ func (p *parser) option() (name string, err error) {
 		return "anchor", p.readAnchor()
 	case p.take(zoneWord) != nil:
 		return "time zone", p.readZone()
+	case startsWithLimit(p.rest):
+		return "", errors.New("it holds more than one limit: give each a rule of its own, and apply the rules together")
 	}
 	return "", p.want("an option: token bucket, fixed window, sliding window, sliding log, quota, burst, overage, lockout, in, anchored, prefetch or shadow")
+}
+
+func startsWithLimit(text string) bool {
+	p := parser{rest: text, seen: map[string]bool{}}
+	_, err := p.count()
+	return err == nil && p.period() == nil
 }
 
 func (p *parser) readOverage() (err error) {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -26,7 +27,7 @@ var timeUnits = []struct {
 
 var (
 	// A count's digits are taken whole, however they are grouped, and judged afterwards.
-	countWord = word(`(-?\d+(?:[.,_']\d+| \d{3}\b)*)(?:e(\d\d?)| ?(k|m|thousand|million|billion|trillion)\b)?`)
+	countWord = word(`(-?\d+(?:[.,_']\d+| \d{3}\b)*)(?:e([+-]?\d\d?)| ?(k|m|thousand|million|billion|trillion)\b)?`)
 	grouped   = regexp.MustCompile(`^[1-9]\d{0,2}(?:(?:,\d{3})+|(?: \d{3})+|(?:'\d{3})+|(?:\.\d{3}){2,})$|^\d+(?:_\d+)*$`)
 	decimal   = regexp.MustCompile(`^\d+\.\d+$`)
 	thousands = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
@@ -36,22 +37,23 @@ var (
 	nextSpan  = word(`(\d+(?:\.\d+)?) ?(\pL+)`)
 )
 
-// count reads 100, 10,000, 10_000, 1.5k or 2 million. It never guesses what 1.000 or 1,5 means.
+// count reads 100, 10,000, 10_000, 1.5k, 1e+06 or 2 million. It never guesses what 1.000 or 1,5 means.
 func (p *parser) count() (int64, error) {
 	m := p.take(countWord)
 	if m == nil {
 		return 0, p.want(`a count, as in "100/minute"`)
 	}
-	digits, exponent := m[1], m[2]+exponents[strings.ToLower(m[3])]
+	digits, exponent := m[1], cmp.Or(m[2], exponents[strings.ToLower(m[3])], "0")
 	switch {
 	case digits[0] == '-':
 		return 0, errors.New(`the count is negative; for no limit, write "unlimited"`)
 	case grouped.MatchString(digits):
 		digits = strings.NewReplacer(",", "", " ", "", "'", "", ".", "", "_", "").Replace(digits)
-	case thousands.MatchString(digits) || !decimal.MatchString(digits):
+	case thousands.MatchString(digits) && m[2] == "", // before an exponent, a point is a decimal point
+		!decimal.MatchString(digits):
 		return 0, fmt.Errorf("%q is ambiguous: write a whole number, such as 1500 or 1,500", digits)
 	}
-	n, _ := new(big.Rat).SetString(digits + "e0" + exponent)
+	n, _ := new(big.Rat).SetString(digits + "e" + exponent)
 	switch {
 	case !n.IsInt():
 		return 0, fmt.Errorf("the count %s is not whole; lengthen the period, as in 1/2s for 0.5/s", strings.TrimSpace(m[0]))
