@@ -15,11 +15,11 @@ type table struct {
 }
 
 type entry struct {
-	allowance
-	line int
+	allowance *allowance // shared between entries with the same limit; nil in a list of callers
+	line      int
 }
 
-func (t *table) add(name string, line int, a allowance) {
+func (t *table) add(name string, line int, a *allowance) {
 	if t.entries == nil {
 		t.entries = map[string]entry{}
 	}

@@ -67,7 +67,7 @@ func (t *table) describe(words func(name string) string) (lines []string) {
 		if i == maxListed {
 			return append(lines, fmt.Sprintf("%d more: not shown", len(t.order)-i))
 		}
-		lines = append(lines, words(name)+": "+limitWords(t.entries[name].limit))
+		lines = append(lines, words(name)+": "+limitWords(t.entries[name].allowance.limit))
 	}
 	return lines
 }

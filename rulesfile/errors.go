@@ -27,7 +27,7 @@ type Problem struct {
 
 func newError(path string, problems []Problem) *Error {
 	slices.SortStableFunc(problems, func(a, b Problem) int { return a.Line - b.Line })
-	return &Error{path, problems}
+	return &Error{path, slices.Compact(problems)} // each alias of a faulty value repeats its problem
 }
 
 func (e *Error) Error() string {

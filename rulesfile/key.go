@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/headgate/headgate/keyfunc"
 )
 
@@ -31,9 +33,9 @@ var (
 	headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 )
 
-func (p *parser) key(n node) key {
+func (p *parser) key(n *yaml.Node) key {
 	if len(items(n)) == 0 {
-		p.fail(n.line, "key has no value")
+		p.fail(n.Line, "key has no value")
 		return unknownKey
 	}
 	var parts []key
@@ -44,7 +46,7 @@ func (p *parser) key(n node) key {
 		}
 		part, err := p.keyPart(strings.Fields(text))
 		if err != nil {
-			p.fail(item.line, err.Error())
+			p.fail(item.Line, err.Error())
 			return unknownKey
 		}
 		parts = append(parts, part)

@@ -1,10 +1,13 @@
 package rulesfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v4"
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/internal/clientip"
@@ -14,21 +17,23 @@ import (
 
 // A parser turns a tree into rules, and carries on past a problem so as to report them all.
 type parser struct {
+	source   source
 	funcs    map[string]keyfunc.Func // nil accepts any name
-	limits   map[string]allowance    // by their text, which long lists repeat
+	limits   map[string]*allowance   // those of the current rule by their text, which long lists repeat
+	parsed   int                     // how many limits were parsed, in all rules
 	problems []Problem
 }
 
 func parse(path string, data []byte, funcs map[string]keyfunc.Func) (*Set, error) {
-	text, problems := decode(data)
+	src, problems := decode(data)
 	if len(problems) > 0 {
 		return nil, &Error{path, problems}
 	}
-	root, problem := readTree(text)
+	root, problem := load(src)
 	if problem != nil {
 		return nil, &Error{path, []Problem{*problem}}
 	}
-	p := &parser{funcs: funcs, limits: map[string]allowance{}}
+	p := &parser{source: src, funcs: funcs, limits: map[string]*allowance{}}
 	set := p.set(root)
 	if len(p.problems) > 0 {
 		return nil, newError(path, p.problems)
@@ -37,28 +42,57 @@ func parse(path string, data []byte, funcs map[string]keyfunc.Func) (*Set, error
 }
 
 func (p *parser) fail(line int, cause string) {
-	p.problems = append(p.problems, Problem{line, printable.Text(cause)})
-}
-
-// pairs returns a mapping's entries without repeats. A heading with nothing under it is an empty mapping.
-func (p *parser) pairs(n node, what string) []pair {
-	if n.shape != mapping && n.shape != absent {
-		p.fail(n.line, what+` must hold "name: value" lines`)
+	if len(p.problems) < maxProblems {
+		p.problems = append(p.problems, Problem{line, printable.Text(cause)})
 	}
-	first := make(map[string]int, len(n.pairs))
-	return slices.DeleteFunc(n.pairs, func(entry pair) bool {
-		line, repeated := first[entry.name]
-		if repeated {
-			p.fail(entry.line, fmt.Sprintf("duplicate entry in %s: it is also on line %d", what, line))
-		} else {
-			first[entry.name] = entry.line
-		}
-		return repeated
-	})
 }
 
-func (p *parser) fields(n node, what string, known ...string) map[string]node {
-	fields := map[string]node{}
+// A pair is one "name: value" of a mapping.
+type pair struct {
+	name  string
+	line  int
+	value *yaml.Node
+}
+
+// pairs returns a mapping's entries without repeats, then those that its merge key adds. A null has none.
+func (p *parser) pairs(n *yaml.Node, what string) []pair {
+	if isNull(n) {
+		return nil
+	}
+	if n.Kind != yaml.MappingNode {
+		p.fail(n.Line, what+` must hold "name: value" lines`)
+		return nil
+	}
+	pairs := make([]pair, 0, len(n.Content)/2)
+	lines := make(map[string]int, len(n.Content)/2)
+	var merged []*yaml.Node
+	for entry := range slices.Chunk(n.Content, 2) {
+		name, value := entry[0], entry[1]
+		switch first, repeated := lines[name.Value]; {
+		case name.Kind != yaml.ScalarNode:
+			p.fail(name.Line, "a name in "+what+" is in brackets or braces, and "+unfilled)
+		case repeated:
+			p.fail(name.Line, fmt.Sprintf("duplicate entry in %s: it is also on line %d", what, first))
+		case name.Tag == "!!merge":
+			merged = items(value)
+		default:
+			pairs = append(pairs, pair{name.Value, name.Line, value})
+		}
+		lines[name.Value] = cmp.Or(lines[name.Value], name.Line)
+	}
+	for _, mapping := range merged {
+		for _, entry := range p.pairs(mapping, "what << merges") {
+			if _, present := lines[entry.name]; !present {
+				lines[entry.name] = entry.line
+				pairs = append(pairs, entry)
+			}
+		}
+	}
+	return pairs
+}
+
+func (p *parser) fields(n *yaml.Node, what string, known ...string) map[string]*yaml.Node {
+	fields := map[string]*yaml.Node{}
 	for _, entry := range p.pairs(n, what) {
 		if slices.Contains(known, entry.name) {
 			fields[entry.name] = entry.value
@@ -69,31 +103,27 @@ func (p *parser) fields(n node, what string, known ...string) map[string]node {
 	return fields
 }
 
-func (p *parser) text(n node, what string) (string, bool) {
+func (p *parser) text(n *yaml.Node, what string) (string, bool) {
 	switch {
-	case n.shape == list || n.shape == mapping:
-		p.fail(n.line, what+" must be a single value")
-	case strings.TrimSpace(n.text) == "":
-		p.fail(n.line, what+" has no value")
+	case len(p.problems) == maxProblems: // no more would be reported
+	case n.Kind != yaml.ScalarNode:
+		p.fail(n.Line, what+" must be a single value")
+	case isNull(n), strings.TrimSpace(n.Value) == "":
+		p.fail(n.Line, what+" has no value")
 	default:
-		return n.text, true
+		return n.Value, true
 	}
 	return "", false
 }
 
-// items returns a list's entries. A single value is a list of one.
-func items(n node) []node {
-	if n.shape == scalar || n.shape == mapping {
-		return []node{n}
-	}
-	return n.items
-}
-
-func (p *parser) set(root node) *Set {
+func (p *parser) set(root *yaml.Node) *Set {
 	set := &Set{byName: map[string]*Rule{}}
 	for _, entry := range p.pairs(p.fields(root, "the file", "rules")["rules"], "rules") {
 		switch {
-		case entry.value.shape != mapping:
+		case len(set.rules) == maxRules:
+			p.fail(entry.line, "the file has over 20,000 rules")
+			return set
+		case entry.value.Kind != yaml.MappingNode:
 			p.fail(entry.line, "the rule"+mention(entry.name)+` needs fields under it, such as "limit: 100/minute"`)
 		case entry.name == "" || entry.name != printable.Text(entry.name):
 			p.fail(entry.line, "a rule's name must be printable, and not empty")
@@ -103,12 +133,13 @@ func (p *parser) set(root node) *Set {
 		}
 	}
 	if len(set.rules) == 0 && len(p.problems) == 0 {
-		p.fail(root.line, `the file is empty: it needs "rules:", and a rule under that`)
+		p.fail(root.Line, `the file is empty: it needs "rules:", and a rule under that`)
 	}
 	return set
 }
 
 func (p *parser) rule(entry pair) *Rule {
+	clear(p.limits)
 	r := &Rule{name: entry.name, line: entry.line, key: ipKey(defaultIPv6Bits)}
 	fields := p.fields(entry.value, "a rule", "key", "limit", "plans", "overrides", "allow", "deny", "shadow", "prefetch", "on_failure")
 	if n, ok := fields["key"]; ok {
@@ -124,7 +155,7 @@ func (p *parser) rule(entry pair) *Rule {
 		r.onFailure = policies[p.choice(n, "on_failure", "local", "open", "closed")]
 	}
 	if n, ok := fields["limit"]; ok {
-		r.limit = p.limit(n, r, false)
+		r.limit = *p.limit(n, r, false)
 	} else {
 		p.fail(entry.line, fmt.Sprintf(`rule %q has no limit: give it one, or "limit: unlimited"`, r.name))
 	}
@@ -141,55 +172,58 @@ func (p *parser) rule(entry pair) *Rule {
 
 var policies = map[string]core.FailurePolicy{"local": core.FailLocal, "open": core.FailOpen, "closed": core.FailClosed}
 
-func (p *parser) flag(n node, field string) bool {
+func (p *parser) flag(n *yaml.Node, field string) bool {
 	return slices.Contains([]string{"true", "yes", "on"}, p.choice(n, field, "true", "false", "yes", "no", "on", "off"))
 }
 
-func (p *parser) choice(n node, field string, known ...string) string {
+func (p *parser) choice(n *yaml.Node, field string, known ...string) string {
 	text, ok := p.text(n, field)
 	word := strings.ToLower(text)
 	if ok && !slices.Contains(known, word) {
-		p.fail(n.line, unknown(field+" value", text, known))
+		p.fail(n.Line, unknown(field+" value", text, known))
 	}
 	return word
 }
 
 // limit reads a limit of r. If secret is set, an error leaves out the text.
-func (p *parser) limit(n node, r *Rule, secret bool) allowance {
-	if n.text == "~" || strings.EqualFold(n.text, "null") {
-		n.text = ""
-	}
+func (p *parser) limit(n *yaml.Node, r *Rule, secret bool) *allowance {
 	text, ok := p.text(n, "the limit")
 	if !ok {
-		return allowance{}
+		return &allowance{}
 	}
-	a, seen := p.limits[text]
-	if !seen {
-		limit, err := core.ParseLimit(text)
-		if err != nil {
-			cause := err.Error()
-			if secret {
-				cause = withhold(cause, text)
-			}
-			p.fail(n.line, cause)
-			return allowance{}
+	if a := p.limits[text]; a != nil {
+		return a
+	}
+	p.parsed++
+	if p.parsed > maxLimits {
+		p.fail(n.Line, "the file has over 30,000 different limits, counting each rule's apart")
+		return &allowance{}
+	}
+	limit, err := core.ParseLimit(text)
+	if err != nil {
+		cause := err.Error()
+		if secret {
+			cause = withhold(cause, text)
 		}
-		a = newAllowance(limit)
-		p.limits[text] = a
+		p.fail(n.Line, cause)
+		return &allowance{}
 	}
 	if r.shadow {
-		a.limit = a.limit.Shadow()
+		limit = limit.Shadow()
 	}
 	if r.prefetch {
-		a.limit = a.limit.Prefetch()
+		limit = limit.Prefetch()
 	}
-	if err := a.limit.Validate(); err != nil {
-		p.fail(n.line, err.Error())
+	a := newAllowance(limit)
+	if err := limit.Validate(); err != nil {
+		p.fail(n.Line, err.Error())
+	} else {
+		p.limits[text] = &a
 	}
-	return a
+	return &a
 }
 
-func (p *parser) overrides(n node, r *Rule) {
+func (p *parser) overrides(n *yaml.Node, r *Rule) {
 	for _, entry := range p.pairs(n, "overrides") {
 		limit := p.limit(entry.value, r, r.key.secret)
 		key, ok := p.caller(entry.name, entry.line, r)
@@ -220,25 +254,25 @@ func (p *parser) caller(text string, line int, r *Rule) (string, bool) {
 	return key, err == nil
 }
 
-func (p *parser) callers(n node, what string, r *Rule) (c callers) {
-	if n.shape == list || n.shape == scalar {
-		p.fail(n.line, what+` takes "ips:" for addresses and ranges, and "keys:" for callers' keys, each with a list`)
+func (p *parser) callers(n *yaml.Node, what string, r *Rule) (c callers) {
+	if !isNull(n) && n.Kind != yaml.MappingNode {
+		p.fail(n.Line, what+` takes "ips:" for addresses and ranges, and "keys:" for callers' keys, each with a list`)
 		return c
 	}
 	fields := p.fields(n, what, "ips", "keys")
 	for _, item := range items(fields["ips"]) {
-		if text, ok := p.text(item, "an entry of ips"); ok {
+		if text, ok := p.listed(fields["ips"], item, "an entry of ips"); ok {
 			if prefix, err := listedRange(text); err != nil {
-				p.fail(item.line, err.Error())
+				p.fail(item.Line, err.Error())
 			} else {
 				c.addRange(prefix)
 			}
 		}
 	}
 	for _, item := range items(fields["keys"]) {
-		if text, ok := p.text(item, "an entry of keys"); ok {
-			if key, ok := p.caller(text, item.line, r); ok {
-				c.keys.add(key, item.line, allowance{})
+		if text, ok := p.listed(fields["keys"], item, "an entry of keys"); ok {
+			if key, ok := p.caller(text, item.Line, r); ok {
+				c.keys.add(key, item.Line, nil)
 			}
 		}
 	}

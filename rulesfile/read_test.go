@@ -26,8 +26,10 @@ func sample(t testing.TB) string {
 	return string(data)
 }
 
-func describe(t *testing.T, text string) string {
-	set, err := rulesfile.Read(save(t, text))
+func describe(t *testing.T, text string) string { return describeFile(t, save(t, text)) }
+
+func describeFile(t *testing.T, path string) string {
+	set, err := rulesfile.Read(path)
 	require.NoError(t, err)
 	var lines []string
 	for _, rule := range set.Rules() {
@@ -65,10 +67,14 @@ var mistakes = []struct{ text, want string }{
 	{oneRule("limit: 5/month overage -2"), `:3: limit "5/month overage -2": the overage is negative`},
 	{oneRule(limit, "plans:", "  pro: 5/month overage 20%"), `:5: limit "5/month overage 20%": the overage is a percentage`},
 	{oneRule("limit: [1/hour]"), ":3: the limit must be a single value"},
-	{oneRule("limit: &a 1/hour"), ":3: YAML anchors"},
-	{oneRule("<<: *a"), ":3: YAML anchors"},
-	{oneRule("limit: !!str 1/hour"), ":3: YAML tags"},
-	{oneRule("limit: >", "  1/hour"), ":3: YAML block text"},
+	{oneRule("<<: *a"), ":3: the alias has no anchor"},
+	{oneRule(limit, "<<: 5"), ":4: what << merges must hold"},
+	{"rules: &a\n  r:\n    <<: *a", ":3: the values are nested too deeply"},
+	{oneRule("limit: !Ref 1/hour"), ":3: the YAML tag is not one for plain data"},
+	{oneRule("limit: {{ .Values.limit }}"), ":3: the limit must be a single value"},
+	{oneRule(limit, "key: null"), ":4: key has no value"},
+	{oneRule(limit, "deny:", "  ips:", "    192.0.2.1", "    192.0.2.2"), ":6: an entry of ips runs over several lines"},
+	{"apiVersion: v1\nkind: ConfigMap\ndata:\n  limits.yaml: |\n    rules:\n---\nkind: Service", ":1: this is a Kubernetes manifest"},
 	{oneRule(`limit: "1/hour`), ":3: invalid YAML"},
 	{oneRule(limit, "key: usr id"), `:4: unknown key "usr": did you mean "user"?`},
 	{oneRule(limit, "key: user"), `:4: the key "user" needs one name`},
@@ -84,7 +90,7 @@ var mistakes = []struct{ text, want string }{
 	{oneRule(limit, "overrides:", "  fe80::1%eth0/64: 2/hour"), ":5: callers are counted by address here, and an IPv6 zone"},
 	{oneRule(limit, "deny:", "  ips: [192.0.2.1/8]"), ":5: 192.0.2.1/8 has bits set"},
 	{oneRule(limit, "deny:", "  ips: [192.0.2.1"), ":5: the bracket is never closed"},
-	{oneRule(limit, "key: user id", "deny:", "  keys:", "  - a", "    - b"), "a value runs over several lines"},
+	{oneRule(limit, "key: user id", "deny:", "  keys:", "  - a", "    - b"), ":7: an entry of keys runs over several lines"},
 	{oneRule(limit, "overrides:", "  10.0.0.0/8: 2/hour"), ":5: 10.0.0.0/8 is a range"},
 	{oneRule(limit, "overrides:", "  2001:db8::1: 2/hour", "  2001:db8::2: 3/hour"), ":6: duplicate override: line 5"},
 	{oneRule(limit, "key: global", "overrides:", "  a: 2/hour"), `:6: under "key: global"`},
@@ -174,6 +180,7 @@ func TestAPIKeysMatchRawOrDigestedAndAreNeverShown(t *testing.T) {
 	for _, wrong := range []string{
 		"overrides: {S: lots}", "overrides: {S: 1/hour, S: 2/hour}", "overrides: {1/hour: S}", "overrides: {a: 1/hour S}",
 		"S: 1/hour", "deny: {ips: [S]}", "deny: {S: 1}", "deny: {keys: [S", `deny: {keys: "S`, "deny: {keys: *S}", "S", "shadow: S",
+		"deny: {keys: [S S]}", "deny: {keys: !S a}", "deny: {keys: !S!a b}", "deny: {keys: &S [*S]}", "<<: S",
 	} {
 		_, err := rulesfile.Read(save(t, oneRule("key: apikey K", limit, strings.ReplaceAll(wrong, "S", secret))))
 		require.Error(t, err, wrong)
@@ -220,8 +227,6 @@ func TestLargeFiles(t *testing.T) {
 
 	_, err = rulesfile.Read(save(t, strings.Repeat("#", 8<<20+1)))
 	assert.ErrorContains(t, err, "larger than 8 MiB")
-	_, err = rulesfile.Read(save(t, strings.Repeat("[", 1<<20)))
-	assert.ErrorContains(t, err, "opening brackets")
 }
 
 func FuzzRead(f *testing.F) {

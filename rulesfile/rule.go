@@ -88,10 +88,10 @@ func (r *Rule) Listed(caller string) (denied, allowed bool) {
 
 func (r *Rule) allowance(key, plan string) allowance {
 	if override, ok := r.overrides.entries[key]; ok {
-		return override.allowance
+		return *override.allowance
 	}
 	if entry, ok := r.plans.entries[plan]; ok {
-		return entry.allowance
+		return *entry.allowance
 	}
 	return r.limit
 }

@@ -11,9 +11,6 @@ import (
 	"slices"
 )
 
-// maxSize leaves room for about 100,000 overrides.
-const maxSize = 8 << 20
-
 // Set is the rules of one version of a file. It never changes, and is safe for concurrent use.
 type Set struct {
 	rules  []*Rule

@@ -1,7 +1,9 @@
 package rulesfile
 
 import (
+	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -9,39 +11,78 @@ import (
 	"golang.org/x/text/transform"
 )
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+var (
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	escape   = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\.`)
+)
+
+// A source is a file's text as the YAML library gets it. Its lines have the file's own numbers.
+type source struct {
+	text   string
+	starts []int32 // the offset of each line, and then of the end
+}
+
+// line returns the line with that number, from 1, or "" if there is none.
+func (s source) line(number int) string {
+	if number < 1 || number >= len(s.starts) {
+		return ""
+	}
+	return s.text[s.starts[number-1]:s.starts[number]]
+}
 
 // decode returns a file's text with Unix line ends, and the lines that YAML cannot hold.
-func decode(data []byte) (text string, problems []Problem) {
+func decode(data []byte) (src source, problems []Problem) {
 	if len(data) > maxSize {
-		return "", []Problem{{Cause: fmt.Sprintf("the file is larger than %d MiB", maxSize>>20)}}
+		return source{}, []Problem{{Cause: fmt.Sprintf("the file is larger than %d MiB", maxSize>>20)}}
 	}
 	data, _, err := transform.Bytes(unicodeenc.BOMOverride(unicodeenc.UTF8.NewDecoder()), data)
 	if err != nil {
-		return "", []Problem{{Cause: err.Error()}}
+		return source{}, []Problem{{Cause: err.Error()}}
 	}
 	var b strings.Builder
-	number := 0
-	for line := range strings.Lines(lineEnds.Replace(string(data))) {
-		number++
+	text := lineEnds.Replace(string(data))
+	src.starts = make([]int32, 1, strings.Count(text, "\n")+2)
+	begun := false
+	for line := range strings.Lines(text) {
 		line = strings.TrimRight(line, " \t\n")
 		content := strings.TrimLeft(line, " \t")
-		if strings.HasPrefix(content, "#") {
+		// A comment may hold any bytes. Directives change nothing here, and the library refuses "%YAML 1.2".
+		if strings.HasPrefix(content, "#") || strings.HasPrefix(line, "%YAML ") || strings.HasPrefix(line, "%TAG ") {
 			line, content = "", ""
 		}
-		if cause := checkLine(line[:len(line)-len(content)], content); cause != "" && len(problems) < maxListed {
-			problems = append(problems, Problem{number, cause})
+		if cause := checkLine(content); cause != "" && len(problems) < maxListed {
+			problems = append(problems, Problem{len(src.starts), cause})
 		}
-		b.WriteString(line)
+		if !begun && strings.HasPrefix(content, "{") {
+			// After this, JSON's first brace cannot start a name, so the library need not keep all of its tokens.
+			b.WriteString("--- !!map ")
+		}
+		begun = begun || content != ""
+		b.WriteString(joinSurrogates(line))
 		b.WriteByte('\n')
+		src.starts = append(src.starts, int32(b.Len()))
 	}
-	return b.String(), problems
+	src.text = b.String()
+	return src, problems
 }
 
-func checkLine(indent, content string) string {
-	if strings.Contains(indent, "\t") {
-		return "the line is indented with a tab: use spaces"
+// joinSurrogates rewrites JSON's escape for a character past U+FFFF, such as "\ud83d\ude00", which the library refuses.
+func joinSurrogates(line string) string {
+	if !strings.Contains(line, `\ud`) && !strings.Contains(line, `\uD`) {
+		return line
 	}
+	return quotedText.ReplaceAllStringFunc(line, func(quoted string) string {
+		return escape.ReplaceAllStringFunc(quoted, func(escaped string) string {
+			var character string
+			if len(escaped) < len(`\ud83d\ude00`) || json.Unmarshal([]byte(`"`+escaped+`"`), &character) != nil {
+				return escaped
+			}
+			return character
+		})
+	})
+}
+
+func checkLine(content string) string {
 	for _, c := range content {
 		switch {
 		case c == unicode.ReplacementChar || c == 0:
