@@ -17,8 +17,8 @@ import (
 var errURL = usage("the Redis URL is malformed, or has an unknown option. It needs a scheme and a host; " +
 	"add hosts with ?addr=host:port, and percent-encode any of @ / ? # % in a password")
 
-// impatience gives up on a dead server in seconds, unless the URL says otherwise.
-var impatience = map[string]string{"dial_timeout": "3s", "dialer_retries": "1", "read_timeout": "3s", "max_retries": "-1"}
+// defaultTimeouts give up on a dead server in seconds, unless the URL says otherwise.
+var defaultTimeouts = map[string]string{"dial_timeout": "3s", "dialer_retries": "1", "read_timeout": "3s", "max_retries": "-1"}
 
 // connect returns an inspector of the Redis that opts name, and what closes it.
 func connect(ctx context.Context, con console, opts *options) (*inspect.Inspector, func(), error) {
@@ -62,7 +62,7 @@ func parseURL(raw string) (*url.URL, error) {
 	if err != nil || (u.Scheme != "unix" && strings.Contains(u.Path, "@")) {
 		return nil, errURL
 	}
-	for name, value := range impatience {
+	for name, value := range defaultTimeouts {
 		if !query.Has(name) {
 			query.Set(name, value)
 		}

@@ -2,19 +2,19 @@ package main
 
 import (
 	"context"
-	"errors"
-	"flag"
 	"io"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/spf13/pflag"
 )
 
 // options are the flags of every command, and the arguments.
 type options struct {
-	args []string
-	json bool
+	args       []string
+	json, help bool
 
 	redis, prefix            string
 	rules, rule, limit, plan string
@@ -35,9 +35,10 @@ type command struct {
 }
 
 // define returns all flags. In a usage text, the word in backquotes names the value.
-func (o *options) define() *flag.FlagSet {
-	set := flag.NewFlagSet("headgate", flag.ContinueOnError)
+func (o *options) define() *pflag.FlagSet {
+	set := pflag.NewFlagSet("headgate", pflag.ContinueOnError)
 	set.SetOutput(io.Discard)
+	set.BoolVarP(&o.help, "help", "h", false, "")
 	set.BoolVar(&o.json, "json", false, "write JSON")
 	set.StringVar(&o.redis, "redis", "", "the `URL` of Redis (default: $REDIS_URL)")
 	set.StringVar(&o.prefix, "prefix", "hg:", "the `TEXT` of the service's Config.Prefix (default: hg:)")
@@ -47,7 +48,7 @@ func (o *options) define() *flag.FlagSet {
 	set.StringVar(&o.plan, "plan", "", "judge by the limits of this `PLAN` in the rules file")
 	set.BoolVar(&o.apiKey, "api-key", false, "read the caller's API key from standard input")
 	set.StringVar(&o.key, "key", "", "name the caller by exactly this `KEY`, as top prints it")
-	set.IntVar(&o.rows, "n", 10, "list `N` of the heaviest callers per rule, and N throttled ones (default: 10)")
+	set.IntVarP(&o.rows, "n", "n", 10, "list `N` of the heaviest callers per rule, and N throttled ones (default: 10)")
 	set.BoolVar(&o.watch, "watch", false, "scan again and again, until Ctrl-C")
 	set.DurationVar(&o.interval, "interval", 2*time.Second, "the `PAUSE` between scans under --watch (default: 2s)")
 	return set
@@ -62,27 +63,11 @@ var (
 func parse(args []string) (cmd command, opts *options, err error) {
 	opts = &options{}
 	set := opts.define()
-	var words []string
-	help := false
-	for len(args) > 0 {
-		err = set.Parse(args)
-		if errors.Is(err, flag.ErrHelp) {
-			help, err = true, nil
-			args = set.Args()
-			continue
-		}
-		rest := set.Args()
-		if err != nil || len(rest) == 0 {
-			break
-		}
-		if taken := len(args) - len(rest); taken > 0 && args[taken-1] == "--" {
-			words = append(words, rest...)
-			break
-		}
-		words, args = append(words, rest[0]), rest[1:]
-	}
+	err = set.Parse(args)
+	words := set.Args()
 	if len(words) > 0 && words[0] == "help" {
-		help, words = true, words[1:]
+		opts.help = true
+		words = words[1:]
 	}
 	if len(words) > 0 {
 		if at := slices.IndexFunc(commands, func(c command) bool { return c.name == words[0] }); at >= 0 {
@@ -91,9 +76,9 @@ func parse(args []string) (cmd command, opts *options, err error) {
 	}
 	const choice = "check, status, reset, top or doctor"
 	switch {
-	case help:
-		return cmd, opts, flag.ErrHelp
-	case err != nil && strings.Contains(err.Error(), "for -api-key"):
+	case opts.help:
+		return cmd, opts, pflag.ErrHelp
+	case err != nil && strings.Contains(err.Error(), `for "--api-key"`):
 		return cmd, opts, usage(secretAsArgument)
 	case err != nil:
 		return cmd, opts, exitError{exitUsage, err}
@@ -104,7 +89,7 @@ func parse(args []string) (cmd command, opts *options, err error) {
 	case cmd.run == nil:
 		return cmd, opts, usage("name a command: " + choice)
 	}
-	set.Visit(func(f *flag.Flag) {
+	set.Visit(func(f *pflag.Flag) {
 		switch {
 		case !slices.Contains(cmd.flags, f.Name):
 			err = usage(cmd.name + " takes no " + dashed(f.Name))

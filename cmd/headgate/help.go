@@ -1,10 +1,11 @@
 package main
 
 import (
-	"flag"
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/spf13/pflag"
 )
 
 var callerFlags = []string{"api-key", "key", "rule", "rules", "plan", "limit", "redis", "prefix", "json"}
@@ -81,7 +82,7 @@ func (c command) help(w io.Writer) {
 	}
 	set := new(options).define()
 	for _, name := range c.flags {
-		value, text := flag.UnquoteUsage(set.Lookup(name))
+		value, text := pflag.UnquoteUsage(set.Lookup(name))
 		rows = append(rows, []string{dashed(name) + " " + value, text})
 	}
 	parts := []string{

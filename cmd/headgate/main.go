@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +15,7 @@ import (
 	_ "time/tzdata" // a quota may name a zone that this machine lacks
 
 	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/pflag"
 
 	"github.com/headgate/headgate/internal/printable"
 )
@@ -57,7 +57,7 @@ func main() {
 // run does what args say, and returns the exit code.
 func run(ctx context.Context, con console, args []string) int {
 	cmd, opts, err := parse(args)
-	if errors.Is(err, flag.ErrHelp) {
+	if errors.Is(err, pflag.ErrHelp) {
 		cmd.help(con.stdout)
 		return exitOK
 	}

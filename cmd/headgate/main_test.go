@@ -71,7 +71,7 @@ func TestWrongUsage(t *testing.T) {
 		"top":                                    "Pass --redis redis://host:6379, or set REDIS_URL",
 		"top --redis redis://:PORT":              "malformed",
 		"top --redis=":                           "--redis is empty",
-		"top --colour":                           "not defined",
+		"top --colour":                           "unknown flag",
 		"top -n 0":                               "-n must be",
 		"top --limit 5/m":                        "--limit needs --rule",
 		"check":                                  "one rules file",

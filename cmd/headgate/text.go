@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"time"
-	"unicode/utf8"
 
 	"github.com/headgate/headgate/internal/printable"
 )
@@ -84,20 +84,14 @@ func bar(used, whole int64) string {
 
 // columns aligns rows of as many cells, and leaves out a column that is empty.
 func columns(indent string, rows [][]string) (lines []string) {
-	widths := map[int]int{}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.DiscardEmptyColumns)
 	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
-		}
+		say(table, strings.Join(row, "\v"))
 	}
-	for _, row := range rows {
-		line := indent
-		for i, cell := range row {
-			if widths[i] > 0 {
-				line += fmt.Sprintf("%-*s  ", widths[i], cell)
-			}
-		}
-		lines = append(lines, strings.TrimRight(line, " "))
+	_ = table.Flush() // a Builder does not fail
+	for line := range strings.Lines(text.String()) {
+		lines = append(lines, indent+strings.TrimRight(line, " \n"))
 	}
 	return lines
 }

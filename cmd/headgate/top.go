@@ -17,14 +17,14 @@ type topReport struct {
 }
 
 type ruleReport struct {
-	Rule      string `json:"rule"`
-	Callers   int64  `json:"callers"`
-	Refused   int64  `json:"throttled_callers"`
-	Estimated bool   `json:"estimated,omitempty"` // Callers is, and Refused if it is as large
-	Heaviest  []row  `json:"heaviest"`
-	Throttled []row  `json:"throttled"` // those locked out come first
+	Rule             string `json:"rule"`
+	Callers          int64  `json:"callers"`
+	ThrottledCallers int64  `json:"throttled_callers"`
+	Estimated        bool   `json:"estimated,omitempty"` // Callers is, and ThrottledCallers if it is as large
+	Heaviest         []row  `json:"heaviest"`
+	Throttled        []row  `json:"throttled"` // those locked out come first
 
-	refusedEstimated bool
+	throttledEstimated bool
 }
 
 func top(ctx context.Context, con console, opts *options) error {
@@ -46,7 +46,7 @@ func top(ctx context.Context, con console, opts *options) error {
 	}
 	defer disconnect()
 	scan := func() (topReport, error) {
-		b := newBoard(opts.rows)
+		b := newRankings(opts.rows)
 		step, done := progress(con.stderr)
 		defer done()
 		err := inspector.Scan(ctx, inspect.Query{Name: l.only, Limits: l.of, Progress: step}, b.add)
@@ -96,7 +96,7 @@ func watch(ctx context.Context, con console, opts *options, scan func() (topRepo
 	}
 }
 
-func summarize(b *board, l *limits) topReport {
+func summarize(b *rankings, l *limits) topReport {
 	r := topReport{Rules: []ruleReport{}}
 	for _, id := range b.ids() {
 		s := b.sections[id]
@@ -105,7 +105,7 @@ func summarize(b *board, l *limits) topReport {
 			Heaviest: l.rows(s.heaviest.sorted(), &r.Notes), Throttled: l.rows(s.throttled.sorted(), &r.Notes),
 		}
 		rule.Callers, rule.Estimated = s.callers.count()
-		rule.Refused, rule.refusedEstimated = s.refused.count()
+		rule.ThrottledCallers, rule.throttledEstimated = s.throttledCallers.count()
 		r.Rules = append(r.Rules, rule)
 	}
 	if slices.ContainsFunc(r.Rules, ruleReport.lacksLimit) {
@@ -135,8 +135,8 @@ func (r ruleReport) lacksLimit() bool {
 func (r ruleReport) lines() []string {
 	about := map[bool]string{true: "about "}
 	title := r.Rule + " (" + r.Heaviest[0].shape + "): " + about[r.Estimated] + counted(r.Callers, "caller")
-	if r.Refused > 0 {
-		title += ", " + about[r.refusedEstimated] + grouped(r.Refused) + " throttled"
+	if r.ThrottledCallers > 0 {
+		title += ", " + about[r.throttledEstimated] + grouped(r.ThrottledCallers) + " throttled"
 	}
 	var rows [][]string
 	listed := map[string]bool{}

@@ -69,10 +69,10 @@ func TestWatchFollowsUsageUntilInterrupted(t *testing.T) {
 	assert.Equal(t, exitOK, <-code)
 }
 
-func TestBoardIsBoundedAndCountsRepeatsOnce(t *testing.T) {
+func TestRankingsAreBoundedAndCountRepeatsOnce(t *testing.T) {
 	t.Parallel()
 	for callers, tolerance := range map[int]float64{1000: 0, 50_000: 2500} {
-		b := newBoard(2)
+		b := newRankings(2)
 		for i := range 2 * callers {
 			used := i * 7 % callers
 			key := fmt.Sprint(used)

@@ -17,8 +17,8 @@ const (
 	sampleSize  = 1 << 14 // counts are exact up to this, and then within about 2%
 )
 
-// board ranks a scan's counters in memory that does not grow with them. One that comes twice counts once.
-type board struct {
+// rankings holds the leading counters of each rule, in memory that does not grow with the scan. One that comes twice counts once.
+type rankings struct {
 	rows     int
 	seed     maphash.Seed
 	sections map[sectionID]*section
@@ -32,36 +32,36 @@ type sectionID struct {
 }
 
 type section struct {
-	heaviest, throttled ranking
-	callers, refused    tally
+	heaviest, throttled       ranking
+	callers, throttledCallers distinctCount
 }
 
-func newBoard(rows int) *board {
-	return &board{rows: rows, seed: maphash.MakeSeed(), sections: map[sectionID]*section{}}
+func newRankings(rows int) *rankings {
+	return &rankings{rows: rows, seed: maphash.MakeSeed(), sections: map[sectionID]*section{}}
 }
 
-func (b *board) add(c inspect.Counter) {
+func (r *rankings) add(c inspect.Counter) {
 	id := sectionID{c.Name, c.Algorithm, c.Period}
-	s := b.sections[id]
+	s := r.sections[id]
 	if s == nil {
-		if len(b.sections) == maxSections {
-			b.overflow = true
+		if len(r.sections) == maxSections {
+			r.overflow = true
 			return
 		}
 		s = &section{heaviest: ranking{order: byUse}, throttled: ranking{order: byLockout}}
-		b.sections[id] = s
+		r.sections[id] = s
 	}
-	hash := maphash.String(b.seed, c.RedisKey)
+	hash := maphash.String(r.seed, c.RedisKey)
 	s.callers.add(hash)
-	s.heaviest.offer(c, b.rows)
+	s.heaviest.offer(c, r.rows)
 	if throttled(&c) {
-		s.refused.add(hash)
-		s.throttled.offer(c, b.rows)
+		s.throttledCallers.add(hash)
+		s.throttled.offer(c, r.rows)
 	}
 }
 
-func (b *board) ids() []sectionID {
-	return slices.SortedFunc(maps.Keys(b.sections), func(a, b sectionID) int {
+func (r *rankings) ids() []sectionID {
+	return slices.SortedFunc(maps.Keys(r.sections), func(a, b sectionID) int {
 		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.algorithm, b.algorithm), cmp.Compare(a.period, b.period))
 	})
 }
@@ -121,27 +121,28 @@ func (r *ranking) Pop() any {
 	return last
 }
 
-// tally counts distinct hashes. Each time its sample fills up, it goes on with the half that ends in one more zero bit.
-type tally struct {
+// distinctCount counts distinct hashes. Each time its sample fills up, it goes on with the half that ends in one more zero bit.
+type distinctCount struct {
 	sample map[uint64]struct{}
 	zeros  int
 }
 
-func (t *tally) add(hash uint64) {
+func (t *distinctCount) add(hash uint64) {
 	if bits.TrailingZeros64(hash) < t.zeros {
 		return
 	}
 	if t.sample == nil {
 		t.sample = map[uint64]struct{}{}
 	}
-	if t.sample[hash] = struct{}{}; len(t.sample) > sampleSize {
+	t.sample[hash] = struct{}{}
+	if len(t.sample) > sampleSize {
 		t.zeros++
 		maps.DeleteFunc(t.sample, func(hash uint64, _ struct{}) bool { return bits.TrailingZeros64(hash) < t.zeros })
 	}
 }
 
 // count is rounded to three digits once it is an estimate.
-func (t *tally) count() (n int64, estimated bool) {
+func (t *distinctCount) count() (n int64, estimated bool) {
 	n, unit := int64(len(t.sample))<<t.zeros, int64(1)
 	for t.zeros > 0 && n/unit >= 1000 {
 		unit *= 10
