@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -20,9 +19,23 @@ const secretAsArgument = "--api-key reads the key from standard input, since an 
 type caller struct {
 	label string   // never a secret
 	keys  []string // that their counters may have
-	lists notes    // of the rules file that they are on
-	plain bool     // neither an address nor an API key, as far as can be told
+	kind  callerKind
+	notes notes
+
+	// What the rules file says: the key that each rule would count them under, and the rules that exempt them.
+	keyByRule  map[string]string
+	exemptFrom []string
 }
+
+// callerKind is what a caller's name looks like.
+type callerKind uint8
+
+const (
+	otherCaller callerKind = iota
+	addressCaller
+	apiKeyCaller
+	exactKeyCaller // from --key
+)
 
 // ipv6Lengths are the usual groupings of IPv6. A rules file adds its own.
 var ipv6Lengths = []int{64, 56, 48, 128}
@@ -39,7 +52,7 @@ func callerFrom(ctx context.Context, con console, opts *options, l *limits) (*ca
 		return secretCaller(secret, l)
 	case opts.key != "" && len(opts.args) == 0:
 		key := unspell(opts.key)
-		return &caller{label: spell(key), keys: []string{key}}, nil
+		return &caller{label: spell(key), keys: []string{key}, kind: exactKeyCaller}, nil
 	case opts.key == "" && len(opts.args) == 1 && opts.args[0] != "":
 		return namedCaller(opts.args[0], l)
 	default:
@@ -63,9 +76,9 @@ func secretCaller(secret string, l *limits) (*caller, error) {
 }
 
 func namedCaller(id string, l *limits) (*caller, error) {
-	c := &caller{plain: true}
+	c := &caller{keyByRule: map[string]string{}}
 	if key, err := digest.Parse(id); err == nil {
-		id, c.plain = key, false
+		id, c.kind = key, apiKeyCaller
 	}
 	c.label = spell(id)
 	c.add(keyfunc.StoredKey(id))
@@ -76,18 +89,15 @@ func namedCaller(id string, l *limits) (*caller, error) {
 	}
 	for _, bits := range ipv6Lengths {
 		if key, err := keyfunc.IPv6Prefix(bits).Parse(id); err == nil {
-			c.plain = false
+			c.kind = addressCaller
 			c.add(key)
 		}
 	}
 	if prefix, err := netip.ParsePrefix(id); err == nil { // the key of a rule with any other length
-		c.plain = false
+		c.kind = addressCaller
 		c.add(prefix.Masked().String())
 	}
-	for _, name := range slices.Sorted(maps.Keys(l.rules)) {
-		if l.only != "" && l.only != name {
-			continue
-		}
+	for _, name := range l.names() {
 		// A caller need not fit every rule, but a misplaced zone is a mistake under any.
 		if err := c.consult(l.rules[name], id); errors.Is(err, clientip.ErrZone) {
 			return nil, usage(err.Error())
@@ -99,19 +109,33 @@ func namedCaller(id string, l *limits) (*caller, error) {
 // consult adds the caller's key under a rule of the file, and notes the rule's lists.
 func (c *caller) consult(rule *rulesfile.Rule, id string) error {
 	check, err := rule.Check(id, "")
+	if c.kind == addressCaller {
+		// A rule that counts something else knows an address only as that of its unknown callers.
+		if fallback, fallbackErr := rule.FallbackCheck(id, ""); fallbackErr == nil {
+			check, err = fallback, nil
+		}
+	}
 	if err != nil {
 		return err
 	}
 	if digest.Count(check.Key) > digest.Count(id) {
 		return nil // the rule took the argument for a secret, which it must not be
 	}
-	if check.Key != keyfunc.Global().Of("") {
-		c.add(check.Key)
+	if global := keyfunc.Global().Of(""); check.Key == global && id != global {
+		return nil // that counter is everybody's
+	}
+	c.add(check.Key)
+	// A rule that keeps a digest as it is written, and takes no secrets, counts something other than API keys.
+	probe, err := rule.Check("secret", "")
+	takesOtherText := err == nil && digest.Count(probe.Key) == 0
+	if c.kind != apiKeyCaller || !takesOtherText {
+		c.keyByRule[rule.Name()] = check.Key
 	}
 	if denied, allowed := rule.Listed(id); denied {
-		c.lists.add("On the deny list of " + spell(rule.Name()) + ": only an edit of the rules file lifts that.")
+		c.notes.add("On the deny list of " + spell(rule.Name()) + ": only an edit of the rules file lifts that.")
 	} else if allowed {
-		c.lists.add("On the allow list of " + spell(rule.Name()) + ", which does not count them.")
+		c.exemptFrom = append(c.exemptFrom, rule.Name())
+		c.notes.add("On the allow list of " + spell(rule.Name()) + ", which does not count them.")
 	}
 	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/headgate/headgate/core"
 )
 
 // options are the flags of every command, and the arguments.
@@ -25,12 +27,18 @@ type options struct {
 	rows     int
 	watch    bool
 	interval time.Duration
+
+	duration time.Duration
+	by       amount
+
+	csv         bool
+	from, until time.Time
 }
 
 // command is a subcommand. The zero command stands for the program.
 type command struct {
 	name, synopsis, summary, about, examples string
-	flags                                    []string
+	flags, required                          []string
 	run                                      func(context.Context, console, *options) error
 }
 
@@ -51,12 +59,20 @@ func (o *options) define() *pflag.FlagSet {
 	set.IntVarP(&o.rows, "n", "n", 10, "list `N` of the heaviest callers per rule, and N throttled ones (default: 10)")
 	set.BoolVar(&o.watch, "watch", false, "scan again and again, until Ctrl-C")
 	set.DurationVar(&o.interval, "interval", 2*time.Second, "the `PAUSE` between scans under --watch (default: 2s)")
+	set.DurationVar(&o.duration, "for", time.Hour, "block for this `DURATION`, such as 90s or 24h (default: 1h)")
+	set.Var(&o.by, "by", "add this `AMOUNT` to what is used; a negative one is a credit")
+	set.BoolVar(&o.csv, "csv", false, "write CSV, for a spreadsheet")
+	layouts := []string{time.DateOnly, time.RFC3339Nano}
+	set.TimeVar(&o.from, "from", time.Time{}, layouts, "only periods that ended at or after this `TIME`: a date in UTC, or RFC 3339")
+	set.TimeVar(&o.until, "until", time.Time{}, layouts, "only periods that ended before this `TIME`")
 	return set
 }
 
 var (
 	plainWord = regexp.MustCompile(`^[a-z]{1,12}$`)
-	redisURL  = regexp.MustCompile(`(?i)^(rediss?|unix)://`)
+	// negativeNumber matches what pflag says of one that follows no flag.
+	negativeNumber = regexp.MustCompile(`^unknown shorthand flag: '\d'`)
+	redisURL       = regexp.MustCompile(`(?i)^(rediss?|unix)://`)
 )
 
 // parse reads a command line, whose flags may stand anywhere before a "--". Its errors quote no argument that may be a secret.
@@ -74,12 +90,14 @@ func parse(args []string) (cmd command, opts *options, err error) {
 			cmd, opts.args = commands[at], words[1:]
 		}
 	}
-	const choice = "check, status, reset, top or doctor"
+	const choice = "check, top, status, reset, block, unblock, adjust, usage or doctor"
 	switch {
 	case opts.help:
 		return cmd, opts, pflag.ErrHelp
 	case err != nil && strings.Contains(err.Error(), `for "--api-key"`):
 		return cmd, opts, usage(secretAsArgument)
+	case err != nil && negativeNumber.MatchString(err.Error()):
+		return cmd, opts, usage("an amount goes after --by, as in --by -100, and a caller that starts with a dash after --")
 	case err != nil:
 		return cmd, opts, exitError{exitUsage, err}
 	case slices.ContainsFunc(words, redisURL.MatchString):
@@ -89,15 +107,28 @@ func parse(args []string) (cmd command, opts *options, err error) {
 	case cmd.run == nil:
 		return cmd, opts, usage("name a command: " + choice)
 	}
+	return cmd, opts, cmd.validate(set, opts)
+}
+
+// validate finds what is wrong with the flags of a command before it connects.
+func (c command) validate(set *pflag.FlagSet, opts *options) (err error) {
+	for _, name := range c.required {
+		if !set.Changed(name) {
+			err = usage(c.name + " needs " + dashed(name))
+		}
+	}
+	if opts.duration < time.Second || opts.duration > core.MaxPeriod {
+		err = usage("--for must be from 1s to 5 years")
+	}
 	set.Visit(func(f *pflag.Flag) {
 		switch {
-		case !slices.Contains(cmd.flags, f.Name):
-			err = usage(cmd.name + " takes no " + dashed(f.Name))
+		case !slices.Contains(c.flags, f.Name):
+			err = usage(c.name + " takes no " + dashed(f.Name))
 		case f.Value.String() == "": // an unset shell variable must not widen a reset, or pick another Redis
 			err = usage(dashed(f.Name) + " is empty")
 		}
 	})
-	return cmd, opts, err
+	return err
 }
 
 func dashed(name string) string {

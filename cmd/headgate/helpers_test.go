@@ -20,6 +20,7 @@ import (
 	"github.com/headgate/headgate/internal/redistest"
 	"github.com/headgate/headgate/keyfunc"
 	"github.com/headgate/headgate/nethttp"
+	"github.com/headgate/headgate/rulesfile"
 )
 
 func TestMain(m *testing.M) {
@@ -104,9 +105,34 @@ func usages(rows []row) (lines []string) {
 	return lines
 }
 
+func keysOf(rows []row) (keys []string) {
+	for _, r := range rows {
+		keys = append(keys, r.Key)
+	}
+	return keys
+}
+
+// counters returns the usages that a command about one caller reports.
+func (s *service) counters(args ...string) []string {
+	s.t.Helper()
+	return usages(decoded[callerReport](s, exitOK, args...).Counters)
+}
+
 func (s *service) status(args ...string) []string {
 	s.t.Helper()
-	return usages(decoded[callerReport](s, exitOK, append([]string{"status"}, args...)...).Counters)
+	return s.counters(append([]string{"status"}, args...)...)
+}
+
+// follow opens a rules file as a service does. A user's plan is their name up to a dash.
+func (s *service) follow(text string) (file *rulesfile.File, path string) {
+	path = writeFile(s.t, text)
+	file, err := rulesfile.Open(path, rulesfile.Config{Plan: func(r keyfunc.Request) (string, error) {
+		plan, _, _ := strings.Cut(byUser(r), "-")
+		return plan, nil
+	}})
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { _ = file.Close() })
+	return file, path
 }
 
 func writeFile(t *testing.T, text string) string {

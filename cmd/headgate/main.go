@@ -1,5 +1,6 @@
-// Command headgate is the operator's side of Headgate: it validates a rules file, shows and clears callers' counters
-// in Redis, and checks a Redis for what a limiter needs. Run "headgate --help", or see docs/operating.md.
+// Command headgate is the operator's side of Headgate: it validates a rules file, shows and changes callers' counters
+// in Redis, exports closed periods, and checks a Redis for what a limiter needs.
+// Run "headgate --help", or see docs/operating.md.
 package main
 
 import (

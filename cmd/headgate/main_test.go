@@ -47,7 +47,7 @@ func TestEveryTopology(t *testing.T) {
 
 			rules := decoded[topReport](s, exitOK, "top", "-n", "2").Rules
 			require.Len(t, rules, 2)
-			assert.Equal(t, []string{"login 203.0.113.7 2 used"}, usages(rules[0].Throttled))
+			assert.Equal(t, []string{"203.0.113.7"}, keysOf(rules[0].Throttled))
 			assert.Equal(t, []string{"user u20 20 used", "user u19 19 used"}, usages(rules[1].Heaviest))
 			assert.EqualValues(t, 20, rules[1].Callers)
 
@@ -55,6 +55,11 @@ func TestEveryTopology(t *testing.T) {
 			assert.Contains(t, s.run(exitOK, "reset", "203.0.113.7"), "Cleared 1 counter of 203.0.113.7")
 			assert.Contains(t, s.run(exitBad, "reset", "203.0.113.7"), "Nothing matched")
 			assert.Equal(t, http.StatusOK, s.request(login, 1, "203.0.113.7:1", ""))
+
+			s.run(exitOK, "block", "u1")
+			assert.Equal(t, http.StatusTooManyRequests, s.request(perUser, 1, peer, "u1"))
+			s.run(exitOK, "unblock", "u1")
+			assert.Equal(t, []string{"user u2 1 used"}, s.counters("adjust", "u2", "--rule", "user", "--by", "-1"))
 
 			assert.Len(t, decoded[doctorReport](s, exitOK, "doctor").Findings, 5*masters)
 		})
@@ -66,26 +71,34 @@ func TestWrongUsage(t *testing.T) {
 	_, port, _ := strings.Cut(addr, ":")
 	fill := strings.NewReplacer("ADDR", addr, "PORT", port)
 	for line, want := range map[string]string{
-		"":                                       "name a command",
-		"stats":                                  "there is no command stats",
-		"top":                                    "Pass --redis redis://host:6379, or set REDIS_URL",
-		"top --redis redis://:PORT":              "malformed",
-		"top --redis=":                           "--redis is empty",
-		"top --colour":                           "unknown flag",
-		"top -n 0":                               "-n must be",
-		"top --limit 5/m":                        "--limit needs --rule",
-		"check":                                  "one rules file",
-		"check a --watch":                        "check takes no --watch",
-		"status":                                 "name one caller",
-		"status a b":                             "name one caller",
-		"status a --rule r --limit often":        "--limit:",
-		"reset a --rule=":                        "--rule is empty",
-		"reset --api-key":                        "one API key",
-		"reset --api-key hunter2":                "standard input",
-		"reset --api-key=hunter2":                "standard input",
-		"doctor redis://:hunter2@ADDR":           "goes after --redis",
-		"doctor ---redis=redis://:hunter2@ADDR":  "bad flag syntax",
-		"doctor --redis redis://:hunter2/x@ADDR": "percent-encode",
+		"":                           "name a command",
+		"stats":                      "there is no command stats",
+		"top":                        "Pass --redis redis://host:6379, or set REDIS_URL",
+		"top --redis redis://:PORT":  "malformed",
+		"top --redis=":               "--redis is empty",
+		"top --colour":               "unknown flag",
+		"top -n 0":                   "-n must be",
+		"top --limit 5/m":            "--limit needs --rule",
+		"block a --for 0s":           "--for must be",
+		"adjust a --by -5":           "adjust needs --rule",
+		"adjust a --rule r":          "adjust needs --by",
+		"adjust a --rule r -5":       "as in --by -100",
+		"adjust a --rule r --by 1.5": "whole number",
+		"usage --csv --json":         "not both",
+		"usage --from May":           "--from",
+		"usage --from 2027-02-01 --until 2027-01-01": "before --until",
+		"check":                                    "one rules file",
+		"check a --watch":                          "check takes no --watch",
+		"status":                                   "name one caller",
+		"status a b":                               "name one caller",
+		"status a --rule r --limit often":          "--limit:",
+		"reset a --rule=":                          "--rule is empty",
+		"reset --api-key":                          "one API key",
+		"reset --api-key hunter2":                  "standard input",
+		"reset --api-key=hunter2":                  "standard input",
+		"doctor redis://:hunter2@ADDR":             "goes after --redis",
+		"doctor ---redis=redis://:hunter2@ADDR":    "bad flag syntax",
+		"doctor --redis redis://:hunter2/x@ADDR":   "percent-encode",
 		"doctor --redis redis://ADDR/hunter2@ADDR": "percent-encode",
 		"doctor --redis redis://ADDR?hunter2@ADDR": "percent-encode",
 		"doctor --redis redis://ADDR#hunter2@ADDR": "percent-encode",
@@ -122,7 +135,7 @@ func TestFailingRedisGivesNoFigures(t *testing.T) {
 		"redis://nobody:hunter2@" + guarded.Addr: "username and password",
 		"redis://mute:hunter2@" + guarded.Addr:   "give the user",
 	} {
-		for _, line := range []string{"top --json", "top --watch", "reset alice", "status alice --rule user --limit 5/m"} {
+		for _, line := range []string{"top --json", "top --watch", "reset alice", "block alice --rule user --limit 5/m", "unblock alice", "adjust alice --rule user --limit 5/m --by 1", "usage --csv", "status alice --rule user --limit 5/m"} {
 			r := headgate(t, url, "", strings.Fields(line)...)
 			assert.Equal(t, exitRedis, r.code, line)
 			assert.Contains(t, r.stderr, want, line)

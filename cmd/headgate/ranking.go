@@ -40,7 +40,7 @@ func newRankings(rows int) *rankings {
 	return &rankings{rows: rows, seed: maphash.MakeSeed(), sections: map[sectionID]*section{}}
 }
 
-func (r *rankings) add(c inspect.Counter) {
+func (r *rankings) add(c inspect.Counter, throttled bool) {
 	id := sectionID{c.Name, c.Algorithm, c.Period}
 	s := r.sections[id]
 	if s == nil {
@@ -54,7 +54,7 @@ func (r *rankings) add(c inspect.Counter) {
 	hash := maphash.String(r.seed, c.RedisKey)
 	s.callers.add(hash)
 	s.heaviest.offer(c, r.rows)
-	if throttled(&c) {
+	if throttled {
 		s.throttledCallers.add(hash)
 		s.throttled.offer(c, r.rows)
 	}

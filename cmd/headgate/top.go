@@ -12,8 +12,9 @@ import (
 const maxRows = 10_000
 
 type topReport struct {
-	Rules []ruleReport `json:"rules"`
-	Notes notes        `json:"notes,omitempty"`
+	Refused *record      `json:"refused"`
+	Rules   []ruleReport `json:"rules"`
+	Notes   notes        `json:"notes,omitempty"`
 }
 
 type ruleReport struct {
@@ -45,13 +46,7 @@ func top(ctx context.Context, con console, opts *options) error {
 		return err
 	}
 	defer disconnect()
-	scan := func() (topReport, error) {
-		b := newRankings(opts.rows)
-		step, done := progress(con.stderr)
-		defer done()
-		err := inspector.Scan(ctx, inspect.Query{Name: l.only, Limits: l.of, Progress: step}, b.add)
-		return summarize(b, l), err
-	}
+	scan := func() (topReport, error) { return scanTop(ctx, con, inspector, l, opts.rows) }
 	if opts.watch {
 		return watch(ctx, con, opts, scan)
 	}
@@ -60,6 +55,28 @@ func top(ctx context.Context, con console, opts *options) error {
 		return err
 	}
 	return con.show(opts, r)
+}
+
+func scanTop(ctx context.Context, con console, inspector *inspect.Inspector, l *limits, rows int) (topReport, error) {
+	step, done := progress(con.stderr)
+	defer done()
+	query := inspect.Query{Name: l.only, Limits: l.of, Progress: step}
+	refusals, err := inspector.Refusals(ctx, query)
+	if err != nil {
+		return topReport{}, err
+	}
+	l.learn(refusals)
+	leaders := newRankings(rows)
+	var refused []inspect.Counter
+	err = inspector.Scan(ctx, query, func(c inspect.Counter) {
+		leaders.add(c, l.throttled(&c))
+		if l.refusals[ruleAndKey{c.Name, c.Key}] != nil {
+			refused = append(refused, c)
+		}
+	})
+	r := summarize(leaders, l)
+	r.Refused = l.record(refusals, refused, rows)
+	return r, err
 }
 
 // watch shows scan after scan: on a terminal in place, and otherwise one below the other. Ctrl-C is its usual end.
@@ -96,10 +113,10 @@ func watch(ctx context.Context, con console, opts *options, scan func() (topRepo
 	}
 }
 
-func summarize(b *rankings, l *limits) topReport {
+func summarize(leaders *rankings, l *limits) topReport {
 	r := topReport{Rules: []ruleReport{}}
-	for _, id := range b.ids() {
-		s := b.sections[id]
+	for _, id := range leaders.ids() {
+		s := leaders.sections[id]
 		rule := ruleReport{
 			Rule:     spell(id.name),
 			Heaviest: l.rows(s.heaviest.sorted(), &r.Notes), Throttled: l.rows(s.throttled.sorted(), &r.Notes),
@@ -111,20 +128,21 @@ func summarize(b *rankings, l *limits) topReport {
 	if slices.ContainsFunc(r.Rules, ruleReport.lacksLimit) {
 		r.Notes.add("Without a limit, a bar is relative to the heaviest caller, and only a lockout or a block counts as throttled.")
 	}
-	if b.overflow {
+	if leaders.overflow {
 		r.Notes.add("Only " + counted(maxSections, "rule") + " are shown: pass --rule for another.")
 	}
 	return r
 }
 
-func (r topReport) lines() (lines []string) {
+func (r topReport) lines() []string {
+	lines := r.Refused.lines()
 	if len(r.Rules) == 0 {
-		return []string{"No counter is in use under this prefix."}
+		return append(lines, "", "No counter is in use under this prefix.")
 	}
 	for _, rule := range r.Rules {
 		lines = append(append(lines, ""), rule.lines()...)
 	}
-	return r.Notes.after(lines[1:])
+	return r.Notes.after(lines)
 }
 
 func (r ruleReport) lacksLimit() bool {

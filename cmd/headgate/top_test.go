@@ -59,7 +59,7 @@ func TestWatchFollowsUsageUntilInterrupted(t *testing.T) {
 	}()
 	frames := bufio.NewScanner(output)
 	require.True(t, frames.Scan())
-	assert.JSONEq(t, `{"rules":[]}`, frames.Text())
+	assert.JSONEq(t, `{"refused":{"callers":[]},"rules":[]}`, frames.Text())
 	s.request(perUser, 1, peer, "alice")
 	for frames.Scan() {
 		if strings.Contains(frames.Text(), "alice") {
@@ -76,7 +76,7 @@ func TestRankingsAreBoundedAndCountRepeatsOnce(t *testing.T) {
 		for i := range 2 * callers {
 			used := i * 7 % callers
 			key := fmt.Sprint(used)
-			b.add(inspect.Counter{Name: "r", Key: key, RedisKey: key, Used: int64(used), LockedOut: used == 3})
+			b.add(inspect.Counter{Name: "r", Key: key, RedisKey: key, Used: int64(used), LockedOut: used == 3}, used == 3)
 		}
 		r := summarize(b, &limits{}).Rules[0]
 		assert.InDelta(t, callers, r.Callers, tolerance)

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/gate"
+)
+
+func TestAChangeKeepsTheCustomersBillingDate(t *testing.T) {
+	s, _ := standalone(t)
+	rule := gate.Rule{Name: "monthly", Key: byUser, Limit: core.Quota(50, core.Month).AnchoredAt(time.Now().Add(time.Hour))}
+	s.request(rule, 30, peer, "alice")
+	flags := []string{"alice", "--rule", "monthly", "--limit", "50/month"}
+	for _, command := range [][]string{{"adjust", "--by", "-010"}, {"block"}, {"unblock"}} {
+		rows := decoded[callerReport](s, exitOK, append(command, flags...)...).Counters
+		assert.Equal(t, []string{"monthly alice 20 of 50"}, usages(rows), command)
+		assert.InDelta(t, 3600, rows[0].ResetIn, 30, command)
+	}
+	current, _, err := s.gate.Limiter().Usage(t.Context(), rule.Check("alice"))
+	require.NoError(t, err)
+	assert.EqualValues(t, 20, current.Used)
+	assert.Contains(t, s.run(exitOK, "adjust", "alice", "--rule", "monthly", "--by=-99"), "stops at 0")
+}
+
+func TestAdjustSeedsACounterOnlyWithItsLimit(t *testing.T) {
+	s, _ := standalone(t)
+	s.run(exitBad, "adjust", "alice", "--rule", "monthly", "--by", "49")
+	s.run(exitBad, "adjust", "alice", "--rule", "monthly", "--by", "-1", "--limit", "50/month")
+	s.run(exitUsage, "adjust", "192.0.2.1", "--rule", "monthly", "--by", "1", "--limit", "50/month")
+	s.run(exitOK, "adjust", "alice", "--rule", "monthly", "--by", "49", "--limit", "50/month")
+	rule := gate.Rule{Name: "monthly", Key: byUser, Limit: core.Quota(50, core.Month)}
+	assert.Equal(t, http.StatusOK, s.request(rule, 1, peer, "alice"))
+	assert.Equal(t, http.StatusTooManyRequests, s.request(rule, 1, peer, "alice"))
+
+	s.request(gate.Rule{Name: "burst", Key: byUser, Limit: core.TokenBucket(5, time.Hour)}, 2, peer, "alice")
+	s.run(exitUsage, "adjust", "alice", "--rule", "burst", "--by", "-1")
+}
+
+func TestACreditLiftsALockoutAndLeavesABlock(t *testing.T) {
+	s, _ := standalone(t)
+	credit := []string{"adjust", "192.0.2.1", "--rule", "login", "--limit", "2/minute sliding log", "--by", "-1"}
+	s.request(login, 2, peer, "")
+	s.run(exitOK, credit...)
+	assert.Equal(t, http.StatusOK, s.request(login, 1, peer, ""))
+	s.run(exitOK, "block", "192.0.2.1")
+	assert.Contains(t, s.run(exitOK, credit...), "locked out")
+}
