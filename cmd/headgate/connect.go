@@ -17,10 +17,10 @@ import (
 var errURL = usage("the Redis URL is malformed, or has an unknown option. It needs a scheme and a host; " +
 	"add hosts with ?addr=host:port, and percent-encode any of @ / ? # % in a password")
 
-// impatience gives up on a dead server in seconds, unless the URL says otherwise.
-var impatience = map[string]string{"dial_timeout": "3s", "read_timeout": "3s", "max_retries": "-1"}
+// defaultTimeouts give up on a dead server in seconds, unless the URL says otherwise.
+var defaultTimeouts = map[string]string{"dial_timeout": "3s", "read_timeout": "3s", "max_retries": "-1"}
 
-// dialAttempts is not in impatience, since older go-redis has no URL option for it.
+// dialAttempts is not among those, since older go-redis has no URL option for it.
 const dialAttempts = 1
 
 // connect returns an inspector of the Redis that opts name, and what closes it.
@@ -65,7 +65,7 @@ func parseURL(raw string) (*url.URL, error) {
 	if err != nil || (u.Scheme != "unix" && strings.Contains(u.Path, "@")) {
 		return nil, errURL
 	}
-	for name, value := range impatience {
+	for name, value := range defaultTimeouts {
 		if !query.Has(name) {
 			query.Set(name, value)
 		}

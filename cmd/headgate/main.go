@@ -1,12 +1,12 @@
-// Command headgate is the operator's side of Headgate: it validates a rules file, shows and clears callers' counters
-// in Redis, and checks a Redis for what a limiter needs. Run "headgate --help", or see docs/operating.md.
+// Command headgate is the operator's side of Headgate: it validates a rules file, shows and changes callers' counters
+// in Redis, exports closed periods, and checks a Redis for what a limiter needs.
+// Run "headgate --help", or see docs/operating.md.
 package main
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +16,7 @@ import (
 	_ "time/tzdata" // a quota may name a zone that this machine lacks
 
 	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/pflag"
 
 	"github.com/headgate/headgate/internal/printable"
 )
@@ -57,7 +58,7 @@ func main() {
 // run does what args say, and returns the exit code.
 func run(ctx context.Context, con console, args []string) int {
 	cmd, opts, err := parse(args)
-	if errors.Is(err, flag.ErrHelp) {
+	if errors.Is(err, pflag.ErrHelp) {
 		cmd.help(con.stdout)
 		return exitOK
 	}

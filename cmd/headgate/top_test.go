@@ -59,7 +59,7 @@ func TestWatchFollowsUsageUntilInterrupted(t *testing.T) {
 	}()
 	frames := bufio.NewScanner(output)
 	require.True(t, frames.Scan())
-	assert.JSONEq(t, `{"rules":[]}`, frames.Text())
+	assert.JSONEq(t, `{"refused":{"callers":[]},"rules":[]}`, frames.Text())
 	s.request(perUser, 1, peer, "alice")
 	for frames.Scan() {
 		if strings.Contains(frames.Text(), "alice") {
@@ -69,14 +69,14 @@ func TestWatchFollowsUsageUntilInterrupted(t *testing.T) {
 	assert.Equal(t, exitOK, <-code)
 }
 
-func TestBoardIsBoundedAndCountsRepeatsOnce(t *testing.T) {
+func TestRankingsAreBoundedAndCountRepeatsOnce(t *testing.T) {
 	t.Parallel()
 	for callers, tolerance := range map[int]float64{1000: 0, 50_000: 2500} {
-		b := newBoard(2)
+		b := newRankings(2)
 		for i := range 2 * callers {
 			used := i * 7 % callers
 			key := fmt.Sprint(used)
-			b.add(inspect.Counter{Name: "r", Key: key, RedisKey: key, Used: int64(used), LockedOut: used == 3})
+			b.add(inspect.Counter{Name: "r", Key: key, RedisKey: key, Used: int64(used), LockedOut: used == 3}, used == 3)
 		}
 		r := summarize(b, &limits{}).Rules[0]
 		assert.InDelta(t, callers, r.Callers, tolerance)
