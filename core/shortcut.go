@@ -10,7 +10,7 @@ import (
 )
 
 // decideShared decides ops that are counted in Redis, with no round trip where it can.
-// For each op that it charges to a slice, it sets that in from.
+// For each op that it charges to a slice, it sets that in from. The answers are in ops, and it returns as decideOnRedis does.
 func (l *Limiter) decideShared(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op, from []*shortcut.Slice) ([]miss, error) {
 	start := l.now()
 	if mode == algo.Peek {

@@ -38,7 +38,7 @@ func assertChildPasses(t *testing.T, child *redistest.Child) {
 // serveInChild has each of 128 connections ask the limiter and then run handler,
 // over and over. Redis must decide every call.
 func serveInChild(t *testing.T, length time.Duration, handler func()) *outcomes {
-	l := openWatched(t, core.Config{Redis: clientWith(t, &redis.Options{Addr: *childRedis})})
+	l := openWatched(t, core.Config{Redis: clientWith(t, &redis.Options{Addr: *childRedis, ReadTimeout: scaled(shortestReadTimeout)})})
 	l.recovers(tenAnHour)
 	fmt.Println(childConnected)
 
@@ -91,3 +91,6 @@ func TestCalmInAFrozenProcess(t *testing.T) {
 	child.Resume()
 	assertChildPasses(t, child)
 }
+
+// shortestReadTimeout is the default of the oldest go-redis. It is scaled like the pauses, which it must outlast.
+const shortestReadTimeout = 3 * time.Second

@@ -112,7 +112,8 @@ func TestCloseWithCallsInFlight(t *testing.T) {
 			l := open(t, core.Config{Redis: f.client, Timeout: brief}, nil)
 			l.recovers(tenAnHour)
 			fault(f)
-			time.AfterFunc(100*time.Millisecond, func() { assert.NoError(t, l.Close()) })
+			closed := make(chan error)
+			time.AfterFunc(100*time.Millisecond, func() { closed <- l.Close() })
 			together(200, func(i int) {
 				for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
 					if _, err := l.Allow(ctx, core.Check{Key: strconv.Itoa(i), Limit: tenAnHour.Limit}); err != nil {
@@ -122,6 +123,7 @@ func TestCloseWithCallsInFlight(t *testing.T) {
 				}
 				t.Error("it never closed")
 			})
+			assert.NoError(t, <-closed)
 			f.Heal()
 			assert.NoError(t, f.client.Ping(ctx).Err(), "the client stays open")
 		})

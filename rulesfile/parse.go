@@ -52,6 +52,7 @@ type pair struct {
 	name  string
 	line  int
 	value *yaml.Node
+	key   *yaml.Node
 }
 
 // pairs returns a mapping's entries without repeats, then those that its merge key adds. A null has none.
@@ -76,7 +77,7 @@ func (p *parser) pairs(n *yaml.Node, what string) []pair {
 		case name.Tag == "!!merge":
 			merged = items(value)
 		default:
-			pairs = append(pairs, pair{name.Value, name.Line, value})
+			pairs = append(pairs, pair{name.Value, name.Line, value, name})
 		}
 		lines[name.Value] = cmp.Or(lines[name.Value], name.Line)
 	}
@@ -162,6 +163,8 @@ func (p *parser) rule(entry pair) *Rule {
 	for _, plan := range p.pairs(fields["plans"], "plans") {
 		if plan.name == "" {
 			p.fail(plan.line, "a plan needs a name")
+		} else if cause := p.slip(fields["plans"], plan.key); cause != "" {
+			p.fail(plan.line, "a plan's name "+cause)
 		}
 		r.plans.add(plan.name, plan.line, p.limit(plan.value, r, false))
 	}
@@ -225,6 +228,10 @@ func (p *parser) limit(n *yaml.Node, r *Rule, secret bool) *allowance {
 
 func (p *parser) overrides(n *yaml.Node, r *Rule) {
 	for _, entry := range p.pairs(n, "overrides") {
+		if cause := p.slip(n, entry.key); cause != "" {
+			p.fail(entry.line, "an override's caller "+cause)
+			continue
+		}
 		limit := p.limit(entry.value, r, r.key.secret)
 		key, ok := p.caller(entry.name, entry.line, r)
 		if first, repeated := r.overrides.entries[key]; repeated {

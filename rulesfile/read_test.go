@@ -81,6 +81,8 @@ var mistakes = []struct{ text, want string }{
 	{oneRule(limit, "key: ip /200"), `:4: "ip" takes only`},
 	{oneRule(limit, "key: []"), ":4: key has no value"},
 	{oneRule("limit: 5/m sliding log", "prefetch: true"), `:3: invalid limit: a sliding log cannot prefetch`},
+	{oneRule(limit, "key: header X-User", "overrides: {1.234567e+06: 5/hour}"), `:5: an override's caller looks like a number`},
+	{oneRule(limit, "plans: {null: 5/hour}"), `:4: a plan's name is null`},
 	{oneRule(limit, "shadow: maybe"), `:4: unknown shadow value "maybe"`},
 	{oneRule(limit, "on_failure: close"), `:4: unknown on_failure value "close": did you mean "closed"?`},
 	{oneRule(limit, "deny: [192.0.2.1]"), `:4: deny takes "ips:"`},

@@ -50,13 +50,23 @@ func adjust(ctx context.Context, f *lookup) (err error) {
 		return usage("a limit on requests in flight cannot be adjusted")
 	case !known(&before) && (isBucket(before) || before.Used == 0):
 		return usage("this counter cannot be adjusted without its limit: pass --limit, or --rules and any --plan")
+	case before.Used == 0 && before.Limit.Kind() == core.KindQuota && !before.Limit.IsAnchored() && !f.limits.fromFlag():
+		// A period that is opened on the wrong calendar can run past the customer's billing date.
+		return usage("this quota is not in use, and only the service knows its billing date: pass --limit with any anchor, " +
+			"as in '1000/month anchored 2027-01-15'")
+	}
+	f.caller.notes = nil // those so far are about finding the counter
+	if before.Used == 0 {
+		if err := f.checkShape(ctx, counters); err != nil {
+			return err
+		}
 	}
 	after, err := f.inspector.Adjust(ctx, by, before)
 	if err != nil {
 		return fmt.Errorf("the counter may have been adjusted, so see its status before you try again: %w", err)
 	}
 	r := f.report([]inspect.Counter{after}, "")
-	r.Notes = nil
+	r.Notes = f.caller.notes
 	if -by > before.Used {
 		r.Notes.add("A credit stops at 0: the rest is not kept for later.")
 	}

@@ -94,9 +94,9 @@ func (f *lookup) checkShape(ctx context.Context, counters []inspect.Counter) err
 	case err != nil:
 		return err
 	case other != "":
-		return usage("nothing was blocked: Redis counts " + spell(f.limits.only) + " as a " + other + ", and --limit must have that algorithm and period")
+		return usage("nothing was changed: Redis counts " + spell(f.limits.only) + " as a " + other + ", and --limit must have that algorithm and period")
 	}
-	f.caller.notes.add("Unconfirmed: nobody is counted under this rule now. The block holds only if the service has this prefix, rule, algorithm and period.")
+	f.caller.notes.add("Unconfirmed: nobody is counted under this rule now. The change holds only if the service has this prefix, rule, algorithm and period.")
 	return nil
 }
 
