@@ -2,8 +2,6 @@ package main
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -35,11 +33,14 @@ func TestAdjustSeedsACounterOnlyWithItsLimit(t *testing.T) {
 	s.run(exitBad, "adjust", "alice", "--rule", "monthly", "--by", "49")
 	s.run(exitBad, "adjust", "alice", "--rule", "monthly", "--by", "-1", "--limit", "50/month")
 	s.run(exitUsage, "adjust", "192.0.2.1", "--rule", "monthly", "--by", "1", "--limit", "50/month")
-	plain := filepath.Join(t.TempDir(), "limits.yaml")
-	require.NoError(t, os.WriteFile(plain, []byte("rules: {monthly: {key: header X-User, limit: 50/month}}"), 0o600))
-	assert.Contains(t, s.run(exitUsage, "adjust", "alice", "--rule", "monthly", "--by", "49", "--rules", plain), "billing date")
+	refusal := func(flags ...string) string {
+		r := headgate(t, s.url, "", append([]string{"adjust", "alice", "--rule", "monthly", "--by", "1"}, flags...)...)
+		assert.Equal(t, exitUsage, r.code)
+		return r.stderr
+	}
+	assert.Contains(t, refusal("--rules", writeFile(t, "rules: {monthly: {key: header X-User, limit: 50/month}}")), "billing date")
 	assert.Contains(t, s.run(exitOK, "adjust", "alice", "--rule", "monthly", "--by", "49", "--limit", "50/month"), "Unconfirmed")
-	assert.Contains(t, s.run(exitUsage, "adjust", "alice", "--rule", "monthly", "--by", "1", "--limit", "50/30d"), "nothing was changed")
+	assert.Contains(t, refusal("--limit", "50/30d"), "nothing was changed")
 	rule := gate.Rule{Name: "monthly", Key: byUser, Limit: core.Quota(50, core.Month)}
 	assert.Equal(t, http.StatusOK, s.request(rule, 1, peer, "alice"))
 	assert.Equal(t, http.StatusTooManyRequests, s.request(rule, 1, peer, "alice"))
