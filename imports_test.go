@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"core/internal/ledger", "core/internal/refused", "core/internal/shortcut"},
 	{"core/internal/memstore", "core/internal/redisstore"},
 	{"core/internal/batcher"},
-	{"core/internal/algo", "core/internal/background", "internal/clientip", "internal/redistest", "internal/doctest",
+	{"core/internal/algo", "core/internal/background", "internal/clientip", "internal/testsupport",
 		"internal/digest", "internal/printable"},
 }
 

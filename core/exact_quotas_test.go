@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 )
 
 // TestSoakQuotasStayExact, which `make soak` runs, repeats this with other seeds.

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 )
 
 func TestScriptFlushIsNoOutage(t *testing.T) {

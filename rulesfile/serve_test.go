@@ -12,7 +12,7 @@ import (
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 	"github.com/headgate/headgate/keyfunc"
 	"github.com/headgate/headgate/nethttp"
 	"github.com/headgate/headgate/rulesfile"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/core/inspect"
-	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 )
 
 func open(t *testing.T, client redis.UniversalClient) (*core.Limiter, *inspect.Inspector) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/core/inspect"
-	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 )
 
 func closed(t *testing.T, inspector *inspect.Inspector, q inspect.Query, from, until time.Time) (found []inspect.ClosedPeriod) {

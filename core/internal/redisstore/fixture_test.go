@@ -10,7 +10,7 @@ import (
 
 	"github.com/headgate/headgate/core/internal/algo"
 	"github.com/headgate/headgate/core/internal/memstore"
-	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 )
 
 // opFor returns an op of cost 1, under a limit of n a minute.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/headgate/headgate/core/internal/algo"
 	"github.com/headgate/headgate/core/internal/batcher"
-	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 )
 
 // runWithReceipt packs requests into one run. The fixture's sender counts as idle, so that gets a receipt.

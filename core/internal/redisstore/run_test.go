@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/core/internal/algo"
-	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 )
 
 // Keys age with the test's clock, so a TTL that is too short shows too.

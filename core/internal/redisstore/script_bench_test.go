@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/headgate/headgate/core/internal/algo"
-	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 )
 
 // BenchmarkScript measures Redis's share of a call, in runs of a fixed size. Many runs share a

@@ -1,4 +1,4 @@
-module github.com/headgate/headgate/internal/redistest/miniredis
+module github.com/headgate/headgate/internal/testsupport/redistest/miniredis
 
 go 1.26.0
 

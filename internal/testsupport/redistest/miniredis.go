@@ -22,7 +22,7 @@ func StartMiniredis(t TB) *Miniredis {
 	t.Helper()
 	dir := t.TempDir()
 	binary := filepath.Join(dir, "miniredis")
-	here := runGo(t, "list", "-f", "{{.Dir}}", "github.com/headgate/headgate/internal/redistest")
+	here := runGo(t, "list", "-f", "{{.Dir}}", "github.com/headgate/headgate/internal/testsupport/redistest")
 	runGo(t, "build", "-C", filepath.Join(here, "miniredis"), "-buildvcs=false", "-o", binary)
 
 	s := &Server{t: t, binary: binary, dir: dir, ready: "Ready to accept connections"}

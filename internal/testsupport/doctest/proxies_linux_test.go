@@ -15,7 +15,7 @@ import (
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/internal/redistest"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 	"github.com/headgate/headgate/nethttp"
 )
 
@@ -56,7 +56,7 @@ func TestProxyRecipes(t *testing.T) {
 }
 
 func readRecipe(t *testing.T, language string) string {
-	text, err := os.ReadFile("../../docs/proxies.md")
+	text, err := os.ReadFile("../../../docs/proxies.md")
 	require.NoError(t, err)
 	_, recipe, _ := strings.Cut(string(text), "```"+language+"\n")
 	recipe, _, _ = strings.Cut(recipe, "```")

@@ -21,7 +21,7 @@ func between(t *testing.T, path, start, end string) string {
 }
 
 func TestDocsShowTheNutcrackerSetupThatIsTested(t *testing.T) {
-	const page, fence = "../../docs/servers.md", "```"
+	const page, fence = "../../../docs/servers.md", "```"
 	code := between(t, "nutcracker_client.go", "\n)\n\n", fence)
 	assert.Equal(t, code, between(t, page, fence+"go\n", fence))
 

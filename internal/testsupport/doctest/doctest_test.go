@@ -11,7 +11,7 @@ import (
 
 // projectPages returns the checkout's root, its README and its other pages.
 func projectPages(t *testing.T) (root string, pages []page) {
-	root, err := filepath.Abs("../..")
+	root, err := filepath.Abs("../../..")
 	require.NoError(t, err)
 	paths := []string{filepath.Join(root, "README.md")}
 	for _, pattern := range []string{"CONTRIBUTING.md", "docs/*.md"} {
