@@ -84,7 +84,7 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 			Clock:    clock,
 		})
 		l.local.Clock = l.redis.Now
-		l.slices = shortcut.Slices{
+		l.prefetcher = shortcut.Prefetcher{
 			Fetch:      l.fetchSlice,
 			Refund:     l.refundSlice,
 			Background: &l.background,

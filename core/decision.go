@@ -7,32 +7,6 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// Check asks for Cost units of Key's allowance under a Limit.
-//
-// Its counter is named by Name, Key, the algorithm and the period. The count is
-// not part of that: with 80 used, a limit raised from 100 to 200 leaves 120.
-type Check struct {
-	Name, Key string // any text, of any length
-	Limit     Limit
-	Cost      int64         // 0 means 1
-	OnFailure FailurePolicy // nil means the limiter's
-
-	// MaxWait is how long Allow and Reserve may wait, as [Limiter.Wait] does, before
-	// this check refuses them. At most MaxQueue (default 100) of this process's
-	// calls wait for one counter, and 10,000 in all.
-	MaxWait  time.Duration
-	MaxQueue int
-
-	// Tentative says that the cost may well be given back, and that the reservation is sure to be settled or
-	// released. While such charges in this process are all that is in its way, another call is told to retry
-	// in a second, and MaxWait waits for them. Only Reserve heeds it.
-	Tentative bool
-
-	// Result, if set, receives this check's own decision. There, Allowed says
-	// whether this check had room, even if another one refused the call.
-	Result *Decision
-}
-
 // Reason says why a call was refused. It is zero if the call was allowed.
 type Reason uint8
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
-	"github.com/headgate/headgate/core/internal/ledger"
 )
 
 // overloadMemory is how long after an overload a count made here outranks a lower one from Redis.
@@ -48,46 +47,29 @@ const (
 // Fallback returns f, which makes each Fallback a [FailurePolicy].
 func (f Fallback) Fallback(Failure) Fallback { return f }
 
-// miss is what there is to know of an op that Redis did not decide. It is zero for one that it did.
-type miss struct {
-	cause error
-	owed  *ledger.Account // for a quota that was admitted
-}
-
-// fallBack decides the ops that Redis failed, keeping the call all or nothing, and returns why
-// for each. An op that is not counted in this process keeps its Err.
-func (l *Limiter) fallBack(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op) (misses []miss) {
-	checks = withLimits(checks)
-	misses = make([]miss, len(ops))
-	local, indexes := make([]algo.Op, 0, 4), make([]int, 0, 4)
-	for i := range ops {
-		op := &ops[i]
-		misses[i].cause = op.Err
+// fallBack decides the ops that Redis failed, and keeps the call all or nothing.
+// An op that is not counted in this process keeps its Err.
+func (l *Limiter) fallBack(ctx context.Context, c *call) {
+	mode := c.mode
+	for i := range c.ops {
+		op, p := &c.ops[i], &c.parts[i]
+		check := &c.checks[p.check]
+		p.storeErr = op.Err
 		if errors.Is(op.Err, ErrOverloaded) {
 			l.overloadedUntil.Store(int64(l.now() + overloadMemory))
 		}
 		if op.Err != nil {
-			switch l.fallbackFor(ctx, &checks[i], op) {
-			case FailLocal:
-				local, indexes = append(local, *op), append(indexes, i)
-				continue
-			case FailOpen:
-				op.Fits = op.Cost <= checks[i].Limit.spec.Cap
-			case FailClosed:
-			}
+			fallback := l.fallbackFor(ctx, check, op)
+			p.local = fallback == FailLocal
+			op.Fits = fallback == FailOpen && op.Cost <= check.Limit.spec.Cap
 		}
-		if !op.Fits && !op.Shadow {
-			mode = algo.Peek
+		if !p.local && !op.Fits && !op.Shadow {
+			mode = algo.Peek // the call is refused, so the others only give their figures
 		}
 	}
-	l.local.DoShare(mode, local)
-	for at, i := range indexes {
-		ops[i].Outcome = local[at].Outcome
-		if ops[i].Kind == algo.InFlight {
-			ops[i].Cap = local[at].Cap
-		}
-	}
-	return misses
+	local := c.subset(func(p part) bool { return p.local })
+	l.local.DoShare(mode, local.ops)
+	c.update(&local)
 }
 
 func (l *Limiter) fallbackFor(ctx context.Context, c *Check, op *algo.Op) Fallback {

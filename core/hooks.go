@@ -36,17 +36,20 @@ func (l *Limiter) ReportDenial(ctx context.Context, name string) {
 	if !l.observed {
 		return
 	}
-	e := events.Get().(*Event)
-	defer events.Put(e)
 	denial := Decision{Name: name, Reason: Denied}
-	*e = Event{Decision: denial, Checks: append(e.Checks[:0], Check{Name: name}), Results: append(e.Results[:0], denial)}
-	l.publish(ctx, e)
+	l.publish(ctx, &denial, []Check{{Name: name}}, []Decision{denial}, 0, 0)
 }
 
-// events hold copies, so that a caller's checks can stay on its stack.
+// events hold copies, so that a call's checks and results can stay on its stack.
 var events = sync.Pool{New: func() any { return new(Event) }}
 
-func (l *Limiter) publish(ctx context.Context, e *Event) {
+func (l *Limiter) publish(ctx context.Context, d *Decision, checks []Check, results []Decision, took, waited time.Duration) {
+	e := events.Get().(*Event)
+	defer events.Put(e)
+	e.Decision = *d
+	e.Checks = append(e.Checks[:0], checks...)
+	e.Results = append(e.Results[:0], results...)
+	e.Took, e.Waited = took, waited
 	for i := range l.hooks {
 		if hook := l.hooks[i].Decision; hook != nil {
 			hook(ctx, *e)

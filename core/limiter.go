@@ -29,24 +29,26 @@ var (
 // Limiter decides checks. It is safe for concurrent use, and one is enough for
 // a process: calls that wait for Redis at the same time share a round trip.
 type Limiter struct {
-	redis     *redisstore.Store // nil counts in local alone
-	local     *memstore.Store
 	timeout   time.Duration
 	onFailure FailurePolicy
 	logger    *slog.Logger
 	hooks     []Hooks
-	observed  bool            // there is a Decision hook
-	ledger    *ledger.Ledger  // nil without Redis
-	refused   *refused.Record // nil without Redis
-	lines     lines
-	rests     rests
-	claims    claims
-	refusals  shortcut.Refusals
-	slices    shortcut.Slices
+	observed  bool         // there is a Decision hook
 	clock     func() int64 // replaces the system's, in tests
-	closed    atomic.Bool
-	done      chan struct{}
 
+	local  *memstore.Store // counts without Redis, and otherwise remembers Redis's answers
+	lines  lines
+	claims claims
+	closed atomic.Bool
+	done   chan struct{} // closed by Close
+
+	// The rest is used only with Redis.
+	redis           *redisstore.Store
+	ledger          *ledger.Ledger
+	refused         *refused.Record
+	floods          shortcut.Floods
+	prefetcher      shortcut.Prefetcher
+	rests           rests
 	background      background.Group
 	calls           atomic.Int64 // that are on their way to Redis
 	overloadedUntil atomic.Int64 // a reading of now
@@ -57,8 +59,9 @@ type Limiter struct {
 // A refusal is no error, and nor is a failure of Redis: see [Decision.StoreErr].
 // The error is for a bad check, a closed limiter, or ctx ending.
 func (l *Limiter) Allow(ctx context.Context, checks ...Check) (d Decision, err error) {
-	if len(checks) != 1 || l.redis != nil || l.observed || !checks[0].plain() || l.lines.anyWaiting() || l.closed.Load() || ctx.Err() != nil {
-		err = l.call(ctx, verb{mode: algo.Take}, checks, &d)
+	simple := l.redis == nil && !l.observed && len(checks) == 1 && checks[0].plain()
+	if !simple || l.lines.anyWaiting() || l.closed.Load() || ctx.Err() != nil {
+		err = l.run(ctx, verb{mode: algo.Take}, checks, &d, nil)
 		return d, err
 	}
 	// In process, the general path's loops would be a quarter of the time.
@@ -68,7 +71,7 @@ func (l *Limiter) Allow(ctx context.Context, checks ...Check) (d Decision, err e
 	l.local.TakeOne(&ops)
 	d.describe(&ops[0], nil)
 	if l.claims.anyOpen() {
-		l.shortenWait(&ops[0], nil, &d)
+		l.shortenWait(&ops[0], nil, &d, 0)
 	}
 	if c.Result != nil {
 		*c.Result = d
@@ -78,7 +81,7 @@ func (l *Limiter) Allow(ctx context.Context, checks ...Check) (d Decision, err e
 
 // Peek returns what Allow would decide, and charges nothing. Remaining is what is left now.
 func (l *Limiter) Peek(ctx context.Context, checks ...Check) (d Decision, err error) {
-	err = l.call(ctx, verb{mode: algo.Peek}, checks, &d)
+	err = l.run(ctx, verb{mode: algo.Peek}, checks, &d, nil)
 	return d, err
 }
 
@@ -93,7 +96,7 @@ func (l *Limiter) Close() error {
 	if l.redis == nil {
 		return nil
 	}
-	l.slices.Close()
+	l.prefetcher.Close()
 	l.awaitCalls()
 	l.background.Wait(l.timeout)
 	lost := l.ledger.Close(time.Second)

@@ -71,12 +71,13 @@ func lineOf(c *Check) algo.CounterID {
 
 func (ls *lines) anyWaiting() bool { return ls.count.Load() > 0 }
 
-// ahead returns the backlog in front of each op, or nil if there is none. mine is nil for a call that has just come.
-func (ls *lines) ahead(ops []algo.Op, mine *waiter, margin time.Duration) (backlogs []backlog) {
+// holdBack lowers each op's capacity by the backlog in front of it, so that it fits only if there is room for both.
+// mine is nil for a call that has just come.
+func (ls *lines) holdBack(c *call, mine *waiter, margin time.Duration) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	for i := range ops {
-		op := &ops[i]
+	for i := range c.ops {
+		op := &c.ops[i]
 		ln := ls.waiting[op.Counter()]
 		if ln == nil || op.Shadow {
 			continue
@@ -87,12 +88,11 @@ func (ls *lines) ahead(ops []algo.Op, mine *waiter, margin time.Duration) (backl
 		if b.cost == 0 || turnsLater {
 			continue
 		}
-		if backlogs == nil {
-			backlogs = make([]backlog, len(ops))
-		}
-		backlogs[i] = b
+		c.parts[i].backlog = b
+		op.Cap -= int64(min(b.cost, float64(op.Cap)))
+		op.Lockout = 0      // it cannot use up the true allowance
+		op.Prefetch = false // a slice would let it pass the line
 	}
-	return backlogs
 }
 
 func (ln *line) costBefore(mine *waiter) (cost float64) {
@@ -106,16 +106,6 @@ func (ln *line) costBefore(mine *waiter) (cost float64) {
 		cost += p.cost
 	}
 	return cost
-}
-
-// holdBack lowers op's capacity by the backlog, so that it fits only if there is room for both.
-// Such an op cannot use up the allowance, and so starts no lockout. Nor may it pass the line by way of a slice.
-func (b *backlog) holdBack(op *algo.Op) {
-	if b.cost > 0 {
-		op.Cap -= int64(min(b.cost, float64(op.Cap)))
-		op.Lockout = 0
-		op.Prefetch = false
-	}
 }
 
 // explain corrects the decision of an op behind b, once that has its own limit again.

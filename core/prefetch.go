@@ -5,34 +5,103 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
-	"github.com/headgate/headgate/core/internal/shortcut"
 )
 
-// slicePatience is the part of the timeout that a call may wait for a slice. Redis gets the rest.
-const slicePatience = 8
+const (
+	// slicePatience is the part of the timeout that a call may wait for a slice. Redis gets the rest.
+	slicePatience = 8
+	// retryWithin is the part of the timeout after which a refused call has no time for a second round trip.
+	retryWithin = 4
+)
 
-// decideWithSlices charges what it can to slices, and the rest in Redis. waited is how much of the timeout is used already.
-func (l *Limiter) decideWithSlices(ctx context.Context, checks []Check, ops []algo.Op, from []*shortcut.Slice, now, waited time.Duration) ([]miss, error) {
-	served, pending := l.takeFromSlices(ops, from, now)
+// takeWithSlices decides a Take while this process prefetches some counters.
+func (l *Limiter) takeWithSlices(ctx context.Context, c *call) error {
+	if len(c.ops) > 1 {
+		// It may have to give back what it takes from a slice, so Close must wait for it.
+		l.calls.Add(1)
+		defer l.calls.Add(-1)
+		if l.closed.Load() {
+			return ErrClosed
+		}
+	}
+	if err := l.takeFromSlicesAndRedis(ctx, c); err != nil || c.admitted() {
+		return err
+	}
+	// A slice that was fetched while the call was on its way may have the last units.
+	fetches := l.slicesOfRefused(c)
+	if fetches == nil {
+		return nil
+	}
+	spent := l.timeout - l.timeLeft(c)
+	if spent > l.timeout/retryWithin {
+		return nil
+	}
+	c.spent = spent
+	l.awaitSlices(ctx, c, fetches)
+	clearOutcomes(c.ops)
+	return l.takeFromSlicesAndRedis(ctx, c)
+}
+
+// takeFromSlicesAndRedis charges what it can to slices, and the rest in Redis. A refused call keeps nothing of a slice.
+func (l *Limiter) takeFromSlicesAndRedis(ctx context.Context, c *call) error {
+	served, pending := l.takeFromSlices(c)
 	if len(pending) > 0 {
-		waited += l.awaitSlices(ctx, pending)
-		now = l.now()
-		served, _ = l.takeFromSlices(ops, from, now)
+		l.awaitSlices(ctx, c, pending)
+		served, _ = l.takeFromSlices(c)
 	}
 	switch served {
-	case len(ops):
-		return nil, nil
+	case len(c.ops):
+		return nil
 	case 0:
-		return l.decideOnRedis(ctx, algo.Take, checks, ops, now, waited)
-	default:
-		return l.decideRest(ctx, checks, ops, from, waited)
+		return l.takeOnRedis(ctx, c)
+	}
+	rest := c.subset(func(p part) bool { return p.slice == nil })
+	err := l.takeOnRedis(ctx, &rest)
+	c.update(&rest)
+	if err != nil || !c.admitted() {
+		l.returnToSlices(c)
+	}
+	return err
+}
+
+// takeFromSlices charges to slices the ops that have none yet. It returns how many have one now, and what is worth waiting for.
+func (l *Limiter) takeFromSlices(c *call) (served int, pending []<-chan struct{}) {
+	for i := range c.ops {
+		op, p := &c.ops[i], &c.parts[i]
+		var wait <-chan struct{}
+		if op.Prefetch && p.slice == nil {
+			p.slice, wait = l.prefetcher.Take(l.local.Identify(op), op, c.asked)
+		}
+		if p.slice != nil {
+			served++
+		}
+		if wait != nil {
+			pending = append(pending, wait)
+		}
+	}
+	return served, pending
+}
+
+// returnToSlices undoes what a call took from slices.
+func (l *Limiter) returnToSlices(c *call) {
+	for i := range c.ops {
+		op, p := &c.ops[i], &c.parts[i]
+		if p.slice != nil {
+			l.prefetcher.Return(p.slice, op.Cost)
+			p.slice = nil
+			op.Uncharge()
+		}
 	}
 }
 
-// slicesOfRefused returns the fetches of the slices that could serve the refused ops, or nil unless each has one.
-func (l *Limiter) slicesOfRefused(ops []algo.Op) (fetches []<-chan struct{}) {
-	for i := range ops {
-		op := &ops[i]
+// slicesOfRefused returns the fetches of the slices that could serve the refused ops.
+// It returns nil if one of them has no slice, or if Redis is failing.
+func (l *Limiter) slicesOfRefused(c *call) (fetches []<-chan struct{}) {
+	for i := range c.ops {
+		op := &c.ops[i]
+		if c.parts[i].storeErr != nil {
+			return nil
+		}
 		if op.Fits || op.Shadow {
 			continue
 		}
@@ -45,97 +114,42 @@ func (l *Limiter) slicesOfRefused(ops []algo.Op) (fetches []<-chan struct{}) {
 	return fetches
 }
 
-// heldSlice is [shortcut.Slices.Held] for an op that may use slices.
+// heldSlice returns nil unless this process has units of op's counter, or is fetching some. The channel is closed once it has them.
 func (l *Limiter) heldSlice(op *algo.Op) (fetched <-chan struct{}) {
 	if !op.Prefetch {
 		return nil
 	}
-	return l.slices.Held(l.local.Identify(op))
-}
-
-// takeFromSlices charges to slices the ops that have none yet. It returns how many have one now, and what is worth waiting for.
-func (l *Limiter) takeFromSlices(ops []algo.Op, from []*shortcut.Slice, now time.Duration) (served int, pending []<-chan struct{}) {
-	for i := range ops {
-		op := &ops[i]
-		var wait <-chan struct{}
-		if op.Prefetch && from[i] == nil {
-			from[i], wait = l.slices.Take(l.local.Identify(op), op, now)
-		}
-		if from[i] != nil {
-			served++
-		}
-		if wait != nil {
-			pending = append(pending, wait)
-		}
-	}
-	return served, pending
-}
-
-// decideRest sends Redis the ops that no slice has served. If the call is not admitted, the others are put back.
-func (l *Limiter) decideRest(ctx context.Context, checks []Check, ops []algo.Op, from []*shortcut.Slice, waited time.Duration) ([]miss, error) {
-	checks = withLimits(checks)
-	restChecks, rest, indexes := make([]Check, 0, 4), make([]algo.Op, 0, 4), make([]int, 0, 4)
-	for i := range ops {
-		if from[i] == nil {
-			restChecks = append(restChecks, checks[i])
-			rest = append(rest, ops[i])
-			indexes = append(indexes, i)
-		}
-	}
-	restMisses, err := l.decideOnRedis(ctx, algo.Take, restChecks, rest, l.now(), waited)
-	var misses []miss
-	if restMisses != nil {
-		misses = make([]miss, len(ops))
-	}
-	for at, i := range indexes {
-		ops[i].Outcome, ops[i].Cap = rest[at].Outcome, rest[at].Cap
-		if restMisses != nil {
-			misses[i] = restMisses[at]
-		}
-	}
-	if err != nil || !allFit(rest) {
-		l.putBack(ops, from)
-	}
-	return misses, err
-}
-
-// putBack undoes what ops took from slices.
-func (l *Limiter) putBack(ops []algo.Op, from []*shortcut.Slice) {
-	for i, slice := range from {
-		if slice == nil {
-			continue
-		}
-		op := &ops[i]
-		if !l.slices.Correct(slice, -op.Cost) {
-			refund := new(op.Clone()).Refund()
-			refund.Outcome = slice.Charge()
-			l.background.Go(func() { l.refundSlice(refund) })
-		}
-		op.Uncharge()
-	}
+	return l.prefetcher.Held(l.local.Identify(op))
 }
 
 // dropSlices gives back what this process holds of the ops' counters, so that Redis has their true counts.
-// It returns how long it waited for that.
-func (l *Limiter) dropSlices(ctx context.Context, ops []algo.Op) time.Duration {
-	if !l.slices.Any() {
-		return 0
+// It returns the refunds that are worth waiting for.
+func (l *Limiter) dropSlices(ops []algo.Op) (pending []<-chan struct{}) {
+	if !l.prefetcher.Any() {
+		return nil
 	}
-	var pending []<-chan struct{}
 	for i := range ops {
-		if refunded := l.slices.Drop(l.local.Identify(&ops[i])); refunded != nil {
+		if refunded := l.prefetcher.Drop(l.local.Identify(&ops[i])); refunded != nil {
 			pending = append(pending, refunded)
 		}
 	}
-	return l.awaitSlices(ctx, pending)
+	return pending
 }
 
-// awaitSlices waits a little for fetches and refunds, and returns how much of the timeout that has used.
-func (l *Limiter) awaitSlices(ctx context.Context, pending []<-chan struct{}) time.Duration {
+// awaitSlices is awaitBriefly as a step of a call, which takes it off the call's timeout.
+func (l *Limiter) awaitSlices(ctx context.Context, c *call, pending []<-chan struct{}) {
+	if len(pending) > 0 {
+		c.spent += l.awaitBriefly(ctx, pending)
+		c.asked = l.now()
+	}
+}
+
+// awaitBriefly waits a little for the fetches and refunds of slices, and returns how long that was.
+func (l *Limiter) awaitBriefly(ctx context.Context, pending []<-chan struct{}) time.Duration {
 	if len(pending) == 0 {
 		return 0
 	}
-	start, patience := time.Now(), l.slices.Patience
+	start, patience := time.Now(), l.prefetcher.Patience
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for _, done := range pending {
@@ -149,11 +163,16 @@ func (l *Limiter) awaitSlices(ctx context.Context, pending []<-chan struct{}) ti
 
 // fetchSlice charges a slice in Redis. No policy stands in for it: the callers each meet their own.
 func (l *Limiter) fetchSlice(op *algo.Op) bool {
-	ops := []algo.Op{*op}
-	ops[0].Prefetch = false // it is no call, so it says nothing of how busy the counter is
-	misses, err := l.decideOnRedis(context.Background(), algo.Take, []Check{{OnFailure: FailClosed}}, ops, l.now(), 0)
-	op.Outcome = ops[0].Outcome
-	return err == nil && misses == nil && op.Charged
+	c := call{
+		verb:   verb{mode: algo.Take},
+		checks: []Check{{OnFailure: FailClosed}},
+		ops:    []algo.Op{*op},
+		parts:  []part{{}},
+		asked:  l.now(),
+	}
+	err := l.decideOnRedis(context.Background(), &c)
+	op.Outcome = c.ops[0].Outcome
+	return err == nil && op.Charged
 }
 
 // refundSlice gives Redis back units of a slice. A failure leaves the counter under its limit, or for a quota goes to the ledger.

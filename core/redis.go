@@ -7,83 +7,68 @@ import (
 
 	"github.com/headgate/headgate/core/internal/algo"
 	"github.com/headgate/headgate/core/internal/background"
+	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
-// decideOnRedis decides ops, by their failure policies where Redis does not, and leaves Redis charged
-// for what was admitted and no more. It returns nil if Redis decided all of them.
-// start is the time now, and waited is how much of the timeout the call has used already.
-func (l *Limiter) decideOnRedis(ctx context.Context, mode algo.Mode, checks []Check, ops []algo.Op, start, waited time.Duration) (misses []miss, err error) {
+// decideOnRedis decides a call's ops, by their failure policies where Redis does not,
+// and leaves Redis charged for what was admitted and no more.
+func (l *Limiter) decideOnRedis(ctx context.Context, c *call) error {
 	l.calls.Add(1)
 	defer l.calls.Add(-1)
-	unanswered, err := l.redis.DoAfter(ctx, waited, mode, ops)
-	held := l.holdSlots(ops)
-	if err == nil && firstErr(ops) != nil {
-		misses = l.fallBack(ctx, mode, checks, ops)
+	unanswered, err := l.redis.DoAfter(ctx, c.spent, c.mode, c.ops)
+	l.holdSlots(c.ops)
+	if err == nil && firstErr(c.ops) != nil {
+		l.fallBack(ctx, c)
 	}
-	admitted := err == nil && allFit(ops)
+	admitted := err == nil && c.admitted()
 
-	var back []algo.Op
-	for i := range ops {
-		op := &ops[i]
-		doubt := doubtOf(unanswered, i)
-		missed := doubt != nil || (misses != nil && misses[i].cause != nil)
-		switch {
-		case missed && mode == algo.Take && admitted && op.Fits && op.Kind == algo.Quota:
-			misses[i].owed = l.ledger.OweUsage(op, doubt)
-		case doubt != nil:
-			l.undoIfLate(op, admitted && op.Fits, doubt)
-		}
-		if missed {
+	var refunds []algo.Op
+	for i := range c.ops {
+		op, p := &c.ops[i], &c.parts[i]
+		counts := admitted && op.Fits && c.mode == algo.Take
+		if late := findOp(unanswered, i); late != nil || p.storeErr != nil {
+			p.owed = l.putRightLater(op, counts, late)
 			continue
 		}
-		if op.Charged && (!admitted || !op.Fits) {
-			back = append(back, new(op.Clone()).Refund())
-			if held&(1<<i) != 0 {
-				l.local.Do(algo.Settle, []algo.Op{op.Refund()})
-			}
-			op.Uncharge()
+		if op.Charged && !counts {
+			refunds = append(refunds, l.uncharge(op))
 		}
 		if err == nil && op.Kind != algo.InFlight {
-			l.local.Remember(op, start < time.Duration(l.overloadedUntil.Load()))
-		}
-		if err == nil && mode == algo.Take {
-			l.learn(op, start)
+			l.local.Remember(op, c.asked < time.Duration(l.overloadedUntil.Load()))
 		}
 	}
-	if len(back) > 0 {
-		background.Await(l.giveBack(back), l.timeout-waited-(l.now()-start))
+	if len(refunds) > 0 {
+		background.Await(l.giveBack(refunds), l.timeLeft(c))
 	}
-	return misses, err
+	return err
 }
 
-// holdSlots counts in this process the slots that Redis has granted, and returns a bit for each such op.
+// holdSlots counts in this process the slots that Redis has granted.
 // An op for which this process has no room is refused after all.
-func (l *Limiter) holdSlots(ops []algo.Op) (held uint64) {
+func (l *Limiter) holdSlots(ops []algo.Op) {
 	for i := range ops {
 		if op := &ops[i]; op.Charged && op.Kind == algo.InFlight {
 			op.Fits = l.local.Hold(op)
-			if op.Fits {
-				held |= 1 << i
-			} else {
+			if !op.Fits {
 				op.Used += op.Cost // like any charged op's, until it is given back
 			}
 		}
 	}
-	return held
 }
 
-func allFit(ops []algo.Op) bool {
-	for i := range ops {
-		if !ops[i].Fits && !ops[i].Shadow {
-			return false
-		}
+// uncharge undoes in this process an op that Redis charged to a call that was refused. It returns the refund for Redis.
+func (l *Limiter) uncharge(op *algo.Op) algo.Op {
+	charged := op.Clone()
+	if op.Kind == algo.InFlight && op.Fits {
+		l.local.Do(algo.Settle, []algo.Op{op.Refund()})
 	}
-	return true
+	op.Uncharge()
+	return charged.Refund()
 }
 
-// doubtOf returns the op at index i if Redis may have applied it, and otherwise nil.
-func doubtOf(unanswered []redisstore.Unanswered, i int) *redisstore.Unanswered {
+// findOp returns the op at index i if Redis may have applied it, and otherwise nil.
+func findOp(unanswered []redisstore.Unanswered, i int) *redisstore.Unanswered {
 	at := slices.IndexFunc(unanswered, func(u redisstore.Unanswered) bool { return u.Op == i })
 	if at < 0 {
 		return nil
@@ -91,24 +76,27 @@ func doubtOf(unanswered []redisstore.Unanswered, i int) *redisstore.Unanswered {
 	return &unanswered[at]
 }
 
-// undoIfLate sees to a Take that Redis may yet turn out to have charged: its slots are then freed,
-// and what was not admitted is refunded.
-func (l *Limiter) undoIfLate(op *algo.Op, admitted bool, doubt *redisstore.Unanswered) {
-	if op.Kind == algo.Quota {
-		l.ledger.TakeBack(op, algo.Take, doubt)
-		return
+// putRightLater sees to an op that Redis did not decide. counts says whether its caller was admitted, and late is
+// nil if Redis surely did not charge it. A quota ends up exact, and the account of what it owes is returned.
+// For another limit, a late charge is given back if it took slots or does not count.
+func (l *Limiter) putRightLater(op *algo.Op, counts bool, late *redisstore.Unanswered) *ledger.Account {
+	switch {
+	case op.Kind == algo.Quota && counts:
+		return l.ledger.OweUsage(op, late)
+	case late == nil:
+	case op.Kind == algo.Quota:
+		l.ledger.TakeBack(op, algo.Take, late)
+	case op.Kind == algo.InFlight || !counts:
+		charge := op.Clone()
+		late.Then(func(fate redisstore.Fate, outcome algo.Outcome) {
+			// Freeing slots that were never taken does no harm.
+			if fate == redisstore.Applied || (fate == redisstore.Unknowable && charge.Kind == algo.InFlight) {
+				charge.Outcome = outcome
+				l.giveBack([]algo.Op{charge.Refund()})
+			}
+		})
 	}
-	if admitted && op.Kind != algo.InFlight {
-		return
-	}
-	late := op.Clone()
-	doubt.Then(func(fate redisstore.Fate, outcome algo.Outcome) {
-		// Freeing slots that were never taken does no harm.
-		if fate == redisstore.Applied || (fate == redisstore.Unknowable && late.Kind == algo.InFlight) {
-			late.Outcome = outcome
-			l.giveBack([]algo.Op{late.Refund()})
-		}
-	})
+	return nil
 }
 
 // giveBack sends refunds in the background, and returns a channel that is closed when they are done.
@@ -124,7 +112,7 @@ func (l *Limiter) settleOnRedis(ctx context.Context, ops []algo.Op) (unanswered 
 	defer l.calls.Add(-1)
 	sent := append(make([]algo.Op, 0, 4), ops...)
 	unanswered, err := l.redis.Do(ctx, algo.Settle, sent)
-	l.forgetRefusals(ops)
+	l.forgetFloods(ops)
 	if err != nil {
 		return unanswered, err
 	}
@@ -132,7 +120,7 @@ func (l *Limiter) settleOnRedis(ctx context.Context, ops []algo.Op) (unanswered 
 		switch op := &ops[i]; {
 		case sent[i].Err == nil:
 		case op.Kind == algo.Quota:
-			l.ledger.OweCorrection(op, doubtOf(unanswered, i))
+			l.ledger.OweCorrection(op, findOp(unanswered, i))
 		case op.Kind == algo.InFlight && op.Cost < 0:
 			l.ledger.OweRelease(op)
 		default:

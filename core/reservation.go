@@ -9,9 +9,7 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core/internal/algo"
-	"github.com/headgate/headgate/core/internal/ledger"
 	"github.com/headgate/headgate/core/internal/redisstore"
-	"github.com/headgate/headgate/core/internal/shortcut"
 )
 
 // renewEvery lets a lease survive two renewals that fail.
@@ -29,7 +27,6 @@ type Reservation struct {
 	checks  int
 	waited  bool // it is Acquire's
 	charges []charge
-	claims  []*claim
 
 	mu       sync.Mutex
 	settled  bool
@@ -37,36 +34,22 @@ type Reservation struct {
 	renewal  *time.Timer
 }
 
-// charge is a check that was admitted, and who counted it.
+// charge is a check that was admitted and counted.
 type charge struct {
-	check int
-	op    algo.Op
-	by    countedBy
-	owed  *ledger.Account // of a quota that Redis missed
-	slice *shortcut.Slice // that it was taken from, if any
+	op algo.Op
+	part
 }
-
-// countedBy says who counted a charge.
-type countedBy uint8
-
-const (
-	byProcess  countedBy = iota // there is no Redis
-	byRedis                     // and this process remembers it
-	byFallback                  // this process, in Redis's place; a quota's is in the ledger too
-	byLedger                    // a quota's, under FailOpen
-)
 
 // Reserve is [Limiter.Allow] for work whose true cost is known afterwards, and
 // for [InFlight] limits. The checks' costs are estimates, which stand unless
 // they are settled. Slots are held until [Reservation.Release], so defer that.
 func (l *Limiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, error) {
-	return l.reserve(ctx, verb{mode: algo.Take}, checks)
+	return l.reserve(ctx, false, checks)
 }
 
-func (l *Limiter) reserve(ctx context.Context, v verb, checks []Check) (*Reservation, error) {
-	r := &Reservation{limiter: l, checks: len(checks), waited: v.wait}
-	v.reservation = r
-	if err := l.call(ctx, v, checks, &r.Decision); err != nil {
+func (l *Limiter) reserve(ctx context.Context, waits bool, checks []Check) (*Reservation, error) {
+	r := &Reservation{limiter: l, checks: len(checks), waited: waits}
+	if err := l.run(ctx, verb{mode: algo.Take, waits: waits, reserves: true}, checks, &r.Decision, r); err != nil {
 		return nil, err
 	}
 	r.mu.Lock()
@@ -77,26 +60,27 @@ func (l *Limiter) reserve(ctx context.Context, v verb, checks []Check) (*Reserva
 	return r, nil
 }
 
-// record keeps the charge of a check that was admitted.
-func (r *Reservation) record(check int, op *algo.Op, m miss, slice *shortcut.Slice) {
-	var by countedBy
-	switch {
-	case r.limiter.redis == nil:
-		by = byProcess
-	case m.cause == nil:
-		by = byRedis
-	case op.Charged:
-		by = byFallback
-	case op.Kind == algo.Quota:
-		by = byLedger
-	default:
-		return
+// record keeps the charges of a call that was admitted.
+func (r *Reservation) record(c *call) {
+	for i, p := range c.parts {
+		op := &c.ops[i]
+		// A shadow limit with no room counts nothing. Nor does FailOpen, unless it owes a quota.
+		if !op.Charged && p.owed == nil {
+			p.claim.end()
+			continue
+		}
+		kept := charge{op.Clone(), p}
+		if p.slice != nil {
+			kept.op.Outcome = p.slice.Charge()
+		}
+		r.charges = append(r.charges, kept)
 	}
-	c := charge{check, op.Clone(), by, m.owed, slice}
-	if slice != nil {
-		c.op.Outcome = slice.Charge()
+}
+
+func (r *Reservation) endClaims() {
+	for i := range r.charges {
+		r.charges[i].claim.end()
 	}
-	r.charges = append(r.charges, c)
 }
 
 // Settle replaces the estimates with the true costs, one for each check and in
@@ -125,7 +109,7 @@ func (r *Reservation) Settle(ctx context.Context, costs ...int64) error {
 		return errSettled
 	}
 
-	defer endClaims(r.claims)
+	defer r.endClaims()
 	var corrections []charge
 	for _, c := range r.charges {
 		c.op.Cost = costs[c.check] - c.op.Cost
@@ -144,19 +128,18 @@ func (l *Limiter) settle(ctx context.Context, corrections []charge) error {
 	}
 	var forRedis []algo.Op
 	for _, c := range corrections {
-		if c.slice != nil && l.slices.Correct(c.slice, c.op.Cost) {
+		if c.slice != nil && l.prefetcher.Correct(c.slice, c.op.Cost) {
 			continue
 		}
 		here := []algo.Op{c.op}
-		switch c.by {
-		case byProcess:
+		switch {
+		case l.redis == nil:
 			l.local.Do(algo.Settle, here)
-		case byRedis:
+		case c.local:
+			l.local.DoShare(algo.Settle, here)
+		case c.storeErr == nil:
 			forRedis = append(forRedis, c.op)
 			l.local.RememberSettle(&here[0])
-		case byFallback:
-			l.local.DoShare(algo.Settle, here)
-		case byLedger:
 		}
 		if c.owed != nil {
 			l.ledger.CorrectUsage(c.owed, c.op.Cost)
@@ -180,7 +163,7 @@ func (r *Reservation) Release() {
 		return
 	}
 	r.released = true
-	endClaims(r.claims)
+	r.endClaims()
 	slots := r.slots(-1)
 	if len(slots) == 0 {
 		return

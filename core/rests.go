@@ -41,17 +41,14 @@ func (l *Limiter) restIfDue(slots []algo.Op) {
 	}
 }
 
-// restLeft returns how much longer the checks' slots are to be left alone.
-func (l *Limiter) restLeft(checks []Check) (left time.Duration) {
-	for i := range checks {
-		if checks[i].Limit.Kind() != KindInFlight {
-			continue
+// restLeft returns how much longer the ops' slots are to be left alone.
+func (l *Limiter) restLeft(ops []algo.Op) (left time.Duration) {
+	for i := range ops {
+		if ops[i].Kind == algo.InFlight {
+			l.rests.mu.Lock()
+			left = max(left, time.Until(l.rests.ends[l.local.Identify(&ops[i])]))
+			l.rests.mu.Unlock()
 		}
-		var op algo.Op
-		checks[i].fill(&op)
-		l.rests.mu.Lock()
-		left = max(left, time.Until(l.rests.ends[l.local.Identify(&op)]))
-		l.rests.mu.Unlock()
 	}
 	return left
 }

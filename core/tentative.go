@@ -45,19 +45,23 @@ type claim struct {
 	ended       bool
 }
 
-// claimTentative gives each op of a tentative check a claim, or returns nil if there is none.
-// Call markAnswered once the ops are decided.
-func (l *Limiter) claimTentative(checks []Check, ops []algo.Op) (made []*claim) {
-	for i, c := range withLimits(checks) {
-		if op := &ops[i]; c.Tentative && op.Kind != algo.InFlight {
-			if made == nil {
-				made = make([]*claim, len(ops))
-			}
-			made[i] = l.claims.add(l.local.Identify(op), op.Cost)
-			op.OnCharge = made[i].open
+// claimTentative gives each op of a tentative check a claim. Call markAnswered on each once the ops are decided.
+func (l *Limiter) claimTentative(c *call) {
+	for i := range c.ops {
+		op, p := &c.ops[i], &c.parts[i]
+		if c.checks[p.check].Tentative && op.Kind != algo.InFlight {
+			p.claim = l.claims.add(l.local.Identify(op), op.Cost)
+			op.OnCharge = p.claim.open
 		}
 	}
-	return made
+}
+
+func (c *call) eachClaim(do func(*claim)) {
+	for i := range c.parts {
+		if claim := c.parts[i].claim; claim != nil {
+			do(claim)
+		}
+	}
 }
 
 func (cs *claims) anyOpen() bool { return cs.count.Load() > 0 }
@@ -89,42 +93,34 @@ func (c *claim) open() {
 	}
 }
 
-// eachClaim calls do for the claims that are not nil, under their lock.
-func eachClaim(list []*claim, do func(*claim)) {
-	for _, c := range list {
-		if c != nil {
-			c.all.mu.Lock()
-			do(c)
-			c.all.mu.Unlock()
-		}
+func (c *claim) markAnswered() {
+	c.all.mu.Lock()
+	defer c.all.mu.Unlock()
+	c.tally.asking--
+	if c.tally.asking == 0 {
+		close(c.tally.answered)
 	}
 }
 
-func markAnswered(list []*claim) {
-	eachClaim(list, func(c *claim) {
-		c.tally.asking--
-		if c.tally.asking == 0 {
-			close(c.tally.answered)
-		}
-	})
-}
-
-// endClaims ends those that have not ended already.
-func endClaims(list []*claim) {
-	eachClaim(list, func(c *claim) {
-		if c.ended {
-			return
-		}
-		c.ended = true
-		if c.opened {
-			c.tally.ended += c.cost
-		}
-		c.tally.claims--
-		if c.tally.claims == 0 {
-			delete(c.all.counters, c.tally.id)
-			c.all.count.Add(-1)
-		}
-	})
+// end says that the charge will not be given back, or has been. It does nothing to a claim that is nil or has ended.
+func (c *claim) end() {
+	if c == nil {
+		return
+	}
+	c.all.mu.Lock()
+	defer c.all.mu.Unlock()
+	if c.ended {
+		return
+	}
+	c.ended = true
+	if c.opened {
+		c.tally.ended += c.cost
+	}
+	c.tally.claims--
+	if c.tally.claims == 0 {
+		delete(c.all.counters, c.tally.id)
+		c.all.count.Add(-1)
+	}
 }
 
 // others returns how much of a counter is claimed, apart from own, which may be nil. If some calls
@@ -150,7 +146,8 @@ func (cs *claims) others(id memstore.ID, own *claim) (amount int64, answered <-c
 }
 
 // shortenWait corrects d's wait if op would have room once other calls' claims were given back. own is op's claim, or nil.
-func (l *Limiter) shortenWait(op *algo.Op, own *claim, d *Decision) {
+// It may take up to patience to find out.
+func (l *Limiter) shortenWait(op *algo.Op, own *claim, d *Decision, patience time.Duration) {
 	// A refund lifts the lockout of a full counter. Any other lock is a block, or outlasts the usage that caused it.
 	liftable := op.Lock == 0 || (op.Load() >= op.Cap && op.Lock <= op.At+op.Lockout)
 	if (d.Reason != OverLimit && d.NextAfter == 0) || !liftable {
@@ -158,8 +155,8 @@ func (l *Limiter) shortenWait(op *algo.Op, own *claim, d *Decision) {
 	}
 	id, needed := l.local.Identify(op), max(op.Load()+op.Cost-op.Cap, 1)
 	claimed, answered := l.claims.others(id, own)
-	if claimed < needed && answered != nil && l.redis != nil && d.StoreErr == nil && d.Reason == OverLimit {
-		background.Await(answered, min(replyLag, l.timeout/slicePatience))
+	if claimed < needed && answered != nil && patience > 0 && d.StoreErr == nil && d.Reason == OverLimit {
+		background.Await(answered, min(replyLag, patience))
 		claimed, _ = l.claims.others(id, own)
 	}
 	if claimed >= needed {

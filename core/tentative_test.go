@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/internal/testsupport/redistest"
 )
 
 func tentative(c core.Check, cost int64) core.Check {
@@ -83,4 +85,44 @@ func TestMaxWaitWaitsForTentativeCharges(t *testing.T) {
 			assert.Less(t, time.Since(start), 200*time.Millisecond, "and no longer once the charge stands")
 		})
 	}
+}
+
+// stallingPolicy holds up the first call that Redis fails, until it is let go.
+type stallingPolicy struct{ reached, letGo chan struct{} }
+
+func (p stallingPolicy) Fallback(core.Failure) core.Fallback {
+	select {
+	case p.reached <- struct{}{}:
+		<-p.letGo
+	case <-p.letGo:
+	}
+	return core.FailClosed
+}
+
+func TestARefusalWaitsForTheAnswersBesideItOnlyWithinItsTimeout(t *testing.T) {
+	const timeout = 200 * time.Millisecond
+	server := redistest.Start(t)
+	l := open(t, core.Config{Redis: server.Client(), Timeout: timeout}, nil)
+	policy := stallingPolicy{reached: make(chan struct{}), letGo: make(chan struct{})}
+	usedUp := make([]core.Check, core.MaxChecks)
+	unanswered := make([]core.Check, core.MaxChecks)
+	for i := range usedUp {
+		usedUp[i] = core.Check{Name: fmt.Sprint(i), Limit: core.FixedWindow(1, day)}
+		unanswered[i] = tentative(usedUp[i], 1)
+		unanswered[i].OnFailure = policy
+	}
+	open(t, core.Config{Redis: server.Client()}, nil).allow(usedUp...)
+
+	var stalled sync.WaitGroup
+	defer stalled.Wait()
+	defer close(policy.letGo)
+	server.Pause()
+	stalled.Go(func() { _, _ = l.Reserve(ctx, unanswered...) })
+	<-policy.reached
+	server.Resume()
+	l.recovers(core.Check{Name: "other", Limit: core.FixedWindow(1, day)})
+
+	start := time.Now()
+	assert.Equal(t, core.OverLimit, l.allow(usedUp...).Reason)
+	assert.Less(t, time.Since(start), 5*timeout, "a short wait for each check would add up to over six timeouts")
 }

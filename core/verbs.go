@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -22,7 +21,6 @@ func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
 			defer func() { done(op.Charged) }()
 		}
 	}
-	defer l.changed(ctx, ops)
 	return l.changeBoth(ctx, algo.Reset, ops)
 }
 
@@ -33,7 +31,7 @@ func (l *Limiter) Reset(ctx context.Context, checks ...Check) error {
 // [FailLocal] in this process is sure to see the block.
 func (l *Limiter) Block(ctx context.Context, d time.Duration, checks ...Check) error {
 	if d <= 0 || d > MaxPeriod {
-		return fmt.Errorf("headgate: a block of %v must be above zero and at most 5 years; Reset lifts one", d)
+		return fmt.Errorf("headgate: a block of %v must be above zero and at most 5 years; Unblock lifts one", d)
 	}
 	ops, err := l.prepare(ctx, verb{mode: algo.Block}, checks, nil)
 	if err != nil {
@@ -42,7 +40,6 @@ func (l *Limiter) Block(ctx context.Context, d time.Duration, checks ...Check) e
 	for i := range ops {
 		ops[i].Cost = micros(d)
 	}
-	defer l.changed(ctx, ops)
 	return l.changeBoth(ctx, algo.Block, ops)
 }
 
@@ -53,19 +50,19 @@ func (l *Limiter) Unblock(ctx context.Context, checks ...Check) error {
 	if err != nil {
 		return err
 	}
-	defer l.changed(ctx, ops)
 	return l.changeBoth(ctx, algo.Unblock, ops)
 }
 
 // changed makes a change to the ops' counters apply at once in this process.
 func (l *Limiter) changed(ctx context.Context, ops []algo.Op) {
-	l.dropSlices(ctx, ops)
-	l.forgetRefusals(ops)
+	l.awaitBriefly(ctx, l.dropSlices(ops))
+	l.forgetFloods(ops)
 	l.lines.wakeFirst(ops)
 }
 
 // changeBoth applies ops in this process and in Redis, so that they hold here even if Redis fails.
 func (l *Limiter) changeBoth(ctx context.Context, mode algo.Mode, ops []algo.Op) error {
+	defer l.changed(ctx, ops)
 	l.local.Do(mode, ops)
 	if l.redis == nil {
 		return nil
@@ -94,7 +91,7 @@ func (l *Limiter) Adjust(ctx context.Context, by int64, check Check) error {
 	op.Cost = by
 	defer l.changed(ctx, ops)
 	if l.redis != nil {
-		l.dropSlices(ctx, ops) // first, since a credit stops at 0
+		l.awaitBriefly(ctx, l.dropSlices(ops)) // first, since a credit stops at 0
 		if err := l.ledger.PayNow(op); err != nil && by < 0 {
 			return err
 		}
@@ -125,7 +122,7 @@ func (l *Limiter) Usage(ctx context.Context, check Check) (current, previous Per
 		return current, previous, err
 	}
 	op := &ops[0]
-	l.dropSlices(ctx, ops)
+	l.awaitBriefly(ctx, l.dropSlices(ops))
 	if l.redis == nil {
 		l.local.Do(algo.Usage, ops)
 	} else if _, err := l.redis.DoAt(ctx, algo.Usage, l.redis.Key(op), op); err != nil {
@@ -137,19 +134,4 @@ func (l *Limiter) Usage(ctx context.Context, check Check) (current, previous Per
 		return PeriodUsage{time.UnixMicro(p.From).In(zone), time.UnixMicro(p.Until).In(zone), used}
 	}
 	return inZone(now, op.Used), inZone(before, op.Previous.Used), nil
-}
-
-// validateFor says why a valid limit does not suit a mode, if it does not.
-func (l Limit) validateFor(mode algo.Mode) error {
-	switch {
-	case mode == algo.Usage && l.spec.Kind != algo.Quota:
-		return fmt.Errorf("only a quota has periods, and this is %s; Peek tells what is used now", l)
-	case mode != algo.Block && mode != algo.Unblock && mode != algo.Adjust:
-		return nil
-	case l.unlimited:
-		return errors.New("an Unlimited check has no counter to adjust or block")
-	case l.spec.Kind == algo.InFlight:
-		return errors.New("an InFlight limit counts only the slots that are held, and cannot be adjusted or blocked")
-	}
-	return nil
 }

@@ -30,13 +30,13 @@ var (
 // Wait blocks until the checks are admitted. Otherwise it returns ctx's error, [ErrClosed], or
 // at once one of [ErrWaitTooLong], [ErrTooCostly] and [ErrUnavailable].
 //
-// It does not poll. This process's waiters on one counter form a line, and only the first asks again, when
-// its RetryAfter is over. No later call in this process takes what they are waiting for.
+// This process's waiters on one counter form a line, and no later call in this process takes what they are waiting for.
+// Only the first asks again: when its RetryAfter is over, or often while only [Check.Tentative] charges are in its way.
 func (l *Limiter) Wait(ctx context.Context, checks ...Check) (d Decision, err error) {
-	if err = l.call(ctx, verb{mode: algo.Take, wait: true}, checks, &d); err != nil {
+	if err = l.run(ctx, verb{mode: algo.Take, waits: true}, checks, &d, nil); err != nil {
 		return d, err
 	}
-	return d, d.Err()
+	return d, d.asError()
 }
 
 // Acquire is [Limiter.Wait] for checks that may have [InFlight] limits. Their slots are held until release
@@ -45,18 +45,18 @@ func (l *Limiter) Wait(ctx context.Context, checks ...Check) (d Decision, err er
 // A release wakes this process's next waiter at once, and other processes find the slot by polling.
 // Nobody knows when one will be free, so a wait for a slot lasts until ctx ends.
 func (l *Limiter) Acquire(ctx context.Context, checks ...Check) (release func(), err error) {
-	r, err := l.reserve(ctx, verb{mode: algo.Take, wait: true}, checks)
+	r, err := l.reserve(ctx, true, checks)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.Decision.Err(); err != nil {
+	if err := r.Decision.asError(); err != nil {
 		return nil, err
 	}
 	return r.Release, nil
 }
 
-// Err returns a refusal of the limiter's as the error that [Limiter.Wait] gives for it, and otherwise nil.
-func (d *Decision) Err() error {
+// asError returns a refusal as the error that [Limiter.Wait] gives for it, and otherwise nil.
+func (d *Decision) asError() error {
 	switch d.Reason {
 	case OverLimit:
 		return fmt.Errorf("headgate: check %q would wait at least %v, so %w: %w", d.Name, d.RetryAfter, ErrWaitTooLong, context.DeadlineExceeded)
@@ -69,33 +69,44 @@ func (d *Decision) Err() error {
 	}
 }
 
+// mayWait reports whether a refusal need not be the call's answer.
+func (c *call) mayWait() bool {
+	for i := range c.checks {
+		if c.checks[i].MaxWait > 0 {
+			return c.mode == algo.Take
+		}
+	}
+	return c.waits
+}
+
 // wait decides again and again, until the call is admitted or not worth waiting for.
 // It returns the time from its start to that of the last try, or zero if it never slept.
-func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.Op, d *Decision, results []Decision) (waited time.Duration, err error) {
+func (l *Limiter) wait(ctx context.Context, c *call, d *Decision) (waited time.Duration, err error) {
 	start, poll := time.Now(), firstPoll
-	defer func() { l.lines.leave(v.waiter) }()
+	var w *waiter
+	defer func() { l.lines.leave(w) }()
 	for {
-		if rest := l.restLeft(checks); rest > 0 && v.wait {
+		if rest := l.restLeft(c.ops); rest > 0 && c.waits {
 			if err := l.sleep(ctx, rest, nil); err != nil {
 				return waited, err
 			}
 			waited = time.Since(start)
 		}
-		if err := l.decide(ctx, v, checks, room, d, results); err != nil || d.Reason != OverLimit {
+		if err := l.decide(ctx, c, w, d); err != nil || d.Reason != OverLimit {
 			return waited, err
 		}
-		certain := certainWait(results)
-		left := timeLeft(ctx, v, start, checks, results)
+		certain := certainWait(c.results)
+		left := c.patience(ctx, start)
 		if certain > left || left <= 0 {
 			return waited, nil
 		}
-		if v.waiter == nil {
-			v.waiter = l.lines.newWaiter(checks, !v.wait)
+		if w == nil {
+			w = l.lines.newWaiter(c.checks, !c.waits)
 		}
-		if v.waiter == nil {
+		if w == nil {
 			return waited, nil
 		}
-		first, ok := l.lines.stand(v.waiter, results, certain, left-certain)
+		first, ok := l.lines.stand(w, c.results, certain, left-certain)
 		if !ok {
 			return waited, nil
 		}
@@ -109,10 +120,11 @@ func (l *Limiter) wait(ctx context.Context, v verb, checks []Check, room []algo.
 			pause = min(poll-rand.N(poll/4), left) // not in step with other processes
 			poll = min(2*poll, lastPoll)
 		}
-		if err := l.sleep(ctx, pause, v.waiter.wake); err != nil {
+		if err := l.sleep(ctx, pause, w.wake); err != nil {
 			return waited, err
 		}
 		waited = time.Since(start)
+		c.restart()
 	}
 }
 
@@ -127,21 +139,21 @@ func certainWait(results []Decision) (wait time.Duration) {
 	return wait
 }
 
-// timeLeft returns how much longer a refused call may wait, which its least patient refusing check decides.
-func timeLeft(ctx context.Context, v verb, start time.Time, checks []Check, results []Decision) time.Duration {
+// patience returns how much longer a refused call may wait, which its least patient refusing check decides.
+func (c *call) patience(ctx context.Context, start time.Time) time.Duration {
 	left := duration(algo.Forever)
 	if deadline, ok := ctx.Deadline(); ok {
 		left = time.Until(deadline)
 	}
-	for i := range checks {
-		if !results[i].Allowed && !v.wait {
-			left = min(left, checks[i].MaxWait-time.Since(start))
+	for i := range c.checks {
+		if !c.results[i].Allowed && !c.waits {
+			left = min(left, c.checks[i].MaxWait-time.Since(start))
 		}
 	}
 	return left
 }
 
-// sleep ends early on a word from wake.
+// sleep ends early on a word from wake. It returns an error if the call cannot go on.
 func (l *Limiter) sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
@@ -149,9 +161,7 @@ func (l *Limiter) sleep(ctx context.Context, d time.Duration, wake <-chan struct
 	case <-timer.C:
 	case <-wake:
 	case <-ctx.Done():
-		return ctx.Err()
 	case <-l.done:
-		return ErrClosed
 	}
-	return nil
+	return l.usable(ctx)
 }

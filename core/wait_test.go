@@ -99,7 +99,6 @@ func TestWaitErrorsCanBeToldApart(t *testing.T) {
 	}
 	assert.ErrorIs(t, errs[core.ErrWaitTooLong], context.DeadlineExceeded)
 	assert.ErrorIs(t, errs[core.ErrUnavailable], d.StoreErr)
-	assert.NoError(t, new(l.allow()).Err())
 }
 
 func TestMaxWaitAndMaxQueue(t *testing.T) {

@@ -21,17 +21,17 @@ import (
 const roundTrip = 20 * time.Millisecond
 
 type scene struct {
-	store    *memstore.Store
-	start    time.Time
-	trips    atomic.Int64
-	refusals Refusals
-	slices   Slices
+	store      *memstore.Store
+	start      time.Time
+	trips      atomic.Int64
+	floods     Floods
+	prefetcher Prefetcher
 }
 
 func inScene(t *testing.T, story func(t *testing.T, s *scene)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &scene{store: memstore.New(1_000_000), start: time.Now()}
-		s.slices = Slices{
+		s.prefetcher = Prefetcher{
 			Fetch:      func(op *algo.Op) bool { s.send(algo.Take, op); return op.Charged },
 			Refund:     func(op algo.Op) { s.send(algo.Settle, &op) },
 			Background: new(background.Group),
@@ -40,7 +40,7 @@ func inScene(t *testing.T, story func(t *testing.T, s *scene)) {
 		}
 		story(t, s)
 		time.Sleep(2*longestLife + 2*roundTrip)
-		assert.False(t, s.refusals.Any() || s.slices.Any(), "quiet counters are forgotten")
+		assert.False(t, s.floods.Any() || s.prefetcher.Any(), "quiet counters are forgotten")
 	})
 }
 
@@ -69,8 +69,8 @@ func window(n int64, per time.Duration) algo.Op {
 // hammer decides op, from memory if it can.
 func (s *scene) hammer(op algo.Op) algo.Op {
 	id := s.store.Identify(&op)
-	if s.refusals.Judge(id, &op, s.now()) != Refused {
-		s.refusals.Learn(id, &op, s.send(algo.Take, &op))
+	if s.floods.Judge(id, &op, s.now()) != Refused {
+		s.floods.Learn(id, &op, s.send(algo.Take, &op))
 	}
 	return op
 }
@@ -87,13 +87,13 @@ func (s *scene) flood(length time.Duration, call func()) {
 // spend decides op, from a slice if it can.
 func (s *scene) spend(op algo.Op) {
 	id := s.store.Identify(&op)
-	from, wait := s.slices.Take(id, &op, s.now())
+	from, wait := s.prefetcher.Take(id, &op, s.now())
 	if wait != nil {
 		<-wait
-		from, _ = s.slices.Take(id, &op, s.now())
+		from, _ = s.prefetcher.Take(id, &op, s.now())
 	}
 	if from == nil {
-		s.slices.Learn(id, &op, s.send(algo.Take, &op))
+		s.prefetcher.Learn(id, &op, s.send(algo.Take, &op))
 	}
 }
 
@@ -128,12 +128,12 @@ func TestAnswerFromBeforeAForgetIsNotRemembered(t *testing.T) {
 		id := s.store.Identify(&op)
 		s.hammer(op)
 		trip := s.send(algo.Take, &op)
-		s.refusals.Forget(id)
+		s.floods.Forget(id)
 		for range 100 {
-			s.refusals.Learn(id, &op, trip)
+			s.floods.Learn(id, &op, trip)
 		}
-		require.True(t, s.refusals.Any())
-		assert.Equal(t, Unknown, s.refusals.Judge(id, &op, s.now()))
+		require.True(t, s.floods.Any())
+		assert.Equal(t, Unknown, s.floods.Judge(id, &op, s.now()))
 	})
 }
 
@@ -144,13 +144,13 @@ func TestTablesAreCapped(t *testing.T) {
 		for i := range 3 * shardCount * shardRoom {
 			id := s.store.Identify(&algo.Op{Key: strconv.Itoa(i)})
 			for range 12 {
-				s.refusals.Learn(id, &refused, Trip{})
-				s.slices.Learn(id, &admitted, Trip{})
+				s.floods.Learn(id, &refused, Trip{})
+				s.prefetcher.Learn(id, &admitted, Trip{})
 			}
 		}
-		assert.EqualValues(t, shardCount*shardRoom, s.refusals.floods.count.Load())
-		assert.EqualValues(t, shardCount*shardRoom, s.slices.latest.count.Load())
-		assert.LessOrEqual(t, len(s.slices.latest.shards[0].paces), shardRoom)
+		assert.EqualValues(t, shardCount*shardRoom, s.floods.table.count.Load())
+		assert.EqualValues(t, shardCount*shardRoom, s.prefetcher.latest.count.Load())
+		assert.LessOrEqual(t, len(s.prefetcher.latest.shards[0].paces), shardRoom)
 	})
 }
 
@@ -190,13 +190,13 @@ func TestSliceThatIsDroppedOnItsWayGoesBack(t *testing.T) {
 	inScene(t, func(t *testing.T, s *scene) {
 		op := window(10_000, time.Hour)
 		var calls int64
-		for ; !s.slices.Any(); calls++ {
+		for ; !s.prefetcher.Any(); calls++ {
 			s.spend(op)
 		}
 		id := s.store.Identify(&op)
-		_, wait := s.slices.Take(id, &op, s.now())
+		_, wait := s.prefetcher.Take(id, &op, s.now())
 		require.NotNil(t, wait)
-		<-s.slices.Drop(id)
+		<-s.prefetcher.Drop(id)
 		assert.Equal(t, calls, s.stored(op))
 	})
 }
@@ -210,7 +210,7 @@ func TestNoSliceOverALinkThatIsSlowForThePeriod(t *testing.T) {
 
 func TestNobodyWaitsForASliceOverASlowLink(t *testing.T) {
 	inScene(t, func(t *testing.T, s *scene) {
-		s.slices.Patience = roundTrip / 2
+		s.prefetcher.Patience = roundTrip / 2
 		op := window(1_000_000, time.Hour)
 		for range 1000 {
 			start := s.now()

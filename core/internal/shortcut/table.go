@@ -1,5 +1,5 @@
-// Package shortcut answers for busy counters with no round trip to Redis. [Refusals] repeats a refusal to a
-// caller that keeps hammering, and [Slices] hands out units that were charged ahead.
+// Package shortcut answers for busy counters with no round trip to Redis. [Floods] repeats a refusal to a
+// caller that keeps hammering, and [Prefetcher] hands out units that were charged ahead.
 //
 // Both learn from Redis's answers which counters are busy, keep a capped table of those, and forget one soon after
 // it goes quiet. A counter that is not in the table goes to Redis. Times are readings of a monotonic clock.

@@ -19,9 +19,9 @@ const (
 // flooding is refusals at over 100 a second, about ten in a row. No caller that waits between tries gets there.
 var flooding = pace{interval: 10 * time.Millisecond, lead: 8}
 
-// Refusals remembers Redis's last refusal on each counter that is being flooded.
+// Floods remembers Redis's last refusal on each counter that is being flooded.
 // It is safe for concurrent use, and its zero value is ready for use.
-type Refusals struct{ floods table[flood] }
+type Floods struct{ table table[flood] }
 
 type flood struct {
 	// began is when the entry was made. An answer that was asked for earlier may be from before a Forget.
@@ -35,7 +35,7 @@ type flood struct {
 	trip Trip
 }
 
-// A Verdict is what [Refusals.Judge] knows of an op.
+// A Verdict is what [Floods.Judge] knows of an op.
 type Verdict uint8
 
 // The verdicts.
@@ -46,11 +46,11 @@ const (
 )
 
 // Any reports whether some counter is being flooded.
-func (r *Refusals) Any() bool { return !r.floods.isEmpty() }
+func (fs *Floods) Any() bool { return !fs.table.isEmpty() }
 
 // Judge says whether Redis's last answer shows that op does not fit. If so, it fills in op's outcome.
-func (r *Refusals) Judge(id memstore.ID, op *algo.Op, now time.Duration) Verdict {
-	sh := r.floods.shardOf(id)
+func (fs *Floods) Judge(id memstore.ID, op *algo.Op, now time.Duration) Verdict {
+	sh := fs.table.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	f := sh.busy[id]
@@ -85,16 +85,16 @@ func (f *flood) appliesTo(op *algo.Op, now time.Duration) bool {
 }
 
 // Learn takes note of Redis's answer to a Take.
-func (r *Refusals) Learn(id memstore.ID, op *algo.Op, trip Trip) {
-	sh := r.floods.shardOf(id)
+func (fs *Floods) Learn(id memstore.ID, op *algo.Op, trip Trip) {
+	sh := fs.table.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	f := sh.busy[id]
 	if f == nil {
 		if !op.Fits && sh.turnsBusyLocked(id, trip.Answered, flooding) {
 			f = &flood{began: trip.Answered}
-			f.review = time.AfterFunc(refusalLife, func() { r.review(id, f) })
-			r.floods.putLocked(id, f)
+			f.review = time.AfterFunc(refusalLife, func() { fs.review(id, f) })
+			fs.table.putLocked(id, f)
 		}
 		return
 	}
@@ -109,12 +109,12 @@ func (r *Refusals) Learn(id memstore.ID, op *algo.Op, trip Trip) {
 }
 
 // review forgets a flood that has slowed down.
-func (r *Refusals) review(id memstore.ID, f *flood) {
-	sh := r.floods.shardOf(id)
+func (fs *Floods) review(id memstore.ID, f *flood) {
+	sh := fs.table.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	if f.refusals < flooding.lead {
-		r.floods.removeLocked(id, f)
+		fs.table.removeLocked(id, f)
 		return
 	}
 	f.refusals = 0
@@ -122,12 +122,12 @@ func (r *Refusals) review(id memstore.ID, f *flood) {
 }
 
 // Forget drops what is known of a counter. Call it after this process has changed that in Redis.
-func (r *Refusals) Forget(id memstore.ID) {
-	sh := r.floods.shardOf(id)
+func (fs *Floods) Forget(id memstore.ID) {
+	sh := fs.table.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	if f := sh.busy[id]; f != nil {
 		f.review.Stop()
-		r.floods.removeLocked(id, f)
+		fs.table.removeLocked(id, f)
 	}
 }

@@ -28,12 +28,12 @@ const (
 	longestName = 512
 )
 
-// Slices holds units that were charged in Redis ahead of their use. It is safe for concurrent use.
+// Prefetcher holds units that were charged in Redis ahead of their use. It is safe for concurrent use.
 //
 // The table has each busy counter's latest slice, which goes fetching → open → ended. The first call that finds it
 // ended or too small starts the next, of twice what this one served. So a counter that goes quiet fetches nothing.
 // A counter's first entry is the call that showed it to be busy, as a slice that has ended.
-type Slices struct {
+type Prefetcher struct {
 	// Fetch charges op in Redis, and reports whether that worked.
 	Fetch func(op *algo.Op) bool
 	// Refund applies a Settle op in Redis.
@@ -81,10 +81,10 @@ func lifeOf(spec *algo.Spec) time.Duration {
 }
 
 // Any reports whether some counter is busy.
-func (p *Slices) Any() bool { return !p.latest.isEmpty() }
+func (p *Prefetcher) Any() bool { return !p.latest.isEmpty() }
 
 // Learn takes note of Redis's answer to a Take that may prefetch. If its counter is busy, the next call fetches a slice.
-func (p *Slices) Learn(id memstore.ID, op *algo.Op, trip Trip) {
+func (p *Prefetcher) Learn(id memstore.ID, op *algo.Op, trip Trip) {
 	life := lifeOf(&op.Spec)
 	hasRoom := op.Charged && op.Remaining()/partOfRoom >= leastCalls*op.Cost
 	if !hasRoom || trip.Answered-trip.Asked > life/tripsPerLife || len(op.Name)+len(op.Key) > longestName {
@@ -105,7 +105,7 @@ func (p *Slices) Learn(id memstore.ID, op *algo.Op, trip Trip) {
 //
 // Otherwise it may return a channel that is worth a short wait: once that is closed, there is a new slice,
 // or else Redis has back what the old one left.
-func (p *Slices) Take(id memstore.ID, op *algo.Op, now time.Duration) (from *Slice, wait <-chan struct{}) {
+func (p *Prefetcher) Take(id memstore.ID, op *algo.Op, now time.Duration) (from *Slice, wait <-chan struct{}) {
 	sh := p.latest.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
@@ -134,7 +134,7 @@ func (p *Slices) Take(id memstore.ID, op *algo.Op, now time.Duration) (from *Sli
 }
 
 // ifQuick returns wait, or nil if it would not be over in time, to judge by s's round trip.
-func (p *Slices) ifQuick(s *Slice, wait <-chan struct{}) <-chan struct{} {
+func (p *Prefetcher) ifQuick(s *Slice, wait <-chan struct{}) <-chan struct{} {
 	if s.trip.Answered-s.trip.Asked > p.Patience {
 		return nil
 	}
@@ -143,7 +143,7 @@ func (p *Slices) ifQuick(s *Slice, wait <-chan struct{}) <-chan struct{} {
 
 // Held returns nil unless this process has units of a counter to hand out, or is fetching some.
 // The channel is closed once the fetch is over.
-func (p *Slices) Held(id memstore.ID) (fetched <-chan struct{}) {
+func (p *Prefetcher) Held(id memstore.ID) (fetched <-chan struct{}) {
 	sh := p.latest.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
@@ -164,15 +164,28 @@ func (s *Slice) takeLocked(amount int64, now time.Duration) bool {
 }
 
 // Correct adds amount to what a call took from s. If it reports false, the correction must be made in Redis.
-func (p *Slices) Correct(s *Slice, amount int64) bool {
+func (p *Prefetcher) Correct(s *Slice, amount int64) bool {
 	sh := p.latest.shardOf(s.id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	return s.takeLocked(amount, p.Now())
 }
 
+// Return gives back what a refused call took from s: to s itself while that is open, and otherwise to Redis.
+func (p *Prefetcher) Return(s *Slice, amount int64) {
+	if !p.Correct(s, -amount) {
+		p.refundLater(s, amount)
+	}
+}
+
+func (p *Prefetcher) refundLater(s *Slice, amount int64) (refunded <-chan struct{}) {
+	refund := s.charge
+	refund.Cost = -amount
+	return p.Background.Go(func() { p.Refund(refund) })
+}
+
 // replaceLocked ends a slice that cannot serve cost, and fetches the next unless the limit is near.
-func (p *Slices) replaceLocked(old *Slice, cost int64) <-chan struct{} {
+func (p *Prefetcher) replaceLocked(old *Slice, cost int64) <-chan struct{} {
 	used := old.charge.Cost - old.left
 	room := old.charge.Remaining() + old.left
 	size := min(2*max(used, leastCalls*cost), room/partOfRoom)
@@ -187,7 +200,7 @@ func (p *Slices) replaceLocked(old *Slice, cost int64) <-chan struct{} {
 	return next.fetched
 }
 
-func (p *Slices) fetch(s *Slice) {
+func (p *Prefetcher) fetch(s *Slice) {
 	op := s.charge
 	op.Cap -= (leastParts - 1) * op.Cost // so it fits only if that many would
 	asked := p.Now()
@@ -208,7 +221,7 @@ func (p *Slices) fetch(s *Slice) {
 	}
 }
 
-func (p *Slices) openLocked(s *Slice, charge *algo.Op, trip Trip) {
+func (p *Prefetcher) openLocked(s *Slice, charge *algo.Op, trip Trip) {
 	life := lifeOf(&charge.Spec)
 	lifeEnds := (trip.Asked + life).Truncate(life / endsPerLife)
 	// Counted from when it was asked for, the window cannot have turned in Redis before it does here.
@@ -223,7 +236,7 @@ func (p *Slices) openLocked(s *Slice, charge *algo.Op, trip Trip) {
 }
 
 // expire ends a slice whose time is up. One that was worth its fetch stays listed for a life, to size the next.
-func (p *Slices) expire(s *Slice) {
+func (p *Prefetcher) expire(s *Slice) {
 	sh := p.latest.shardOf(s.id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
@@ -236,7 +249,7 @@ func (p *Slices) expire(s *Slice) {
 }
 
 // endLocked stops a slice from serving. If Redis has something to get back, the channel is closed once it has.
-func (p *Slices) endLocked(s *Slice) (refunded <-chan struct{}) {
+func (p *Prefetcher) endLocked(s *Slice) (refunded <-chan struct{}) {
 	was := s.state
 	s.state = ended
 	if s.timer != nil {
@@ -248,19 +261,17 @@ func (p *Slices) endLocked(s *Slice) (refunded <-chan struct{}) {
 	case was == ended || s.left == 0:
 		return nil
 	}
-	refund := s.charge
-	refund.Cost = -s.left
-	return p.Background.Go(func() { p.Refund(refund) })
+	return p.refundLater(s, s.left)
 }
 
 // dropLocked is endLocked for a counter that is to go to Redis until it is found busy again.
-func (p *Slices) dropLocked(s *Slice) (refunded <-chan struct{}) {
+func (p *Prefetcher) dropLocked(s *Slice) (refunded <-chan struct{}) {
 	p.latest.removeLocked(s.id, s)
 	return p.endLocked(s)
 }
 
 // Drop ends a counter's slice. It may return a channel that is worth a short wait, for Redis to have back what was left.
-func (p *Slices) Drop(id memstore.ID) (refunded <-chan struct{}) {
+func (p *Prefetcher) Drop(id memstore.ID) (refunded <-chan struct{}) {
 	sh := p.latest.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
@@ -271,7 +282,7 @@ func (p *Slices) Drop(id memstore.ID) (refunded <-chan struct{}) {
 }
 
 // Close ends every slice, and fetches no more. The refunds run in the background.
-func (p *Slices) Close() {
+func (p *Prefetcher) Close() {
 	p.closed.Store(true)
 	for i := range p.latest.shards {
 		sh := &p.latest.shards[i]
