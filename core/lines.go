@@ -14,6 +14,8 @@ import (
 const (
 	defaultMaxQueue = 100
 	maxQueued       = 10_000 // under MaxWait, over all counters
+	// shortestPeriod is the least part of its longest that a quota's period can be: 28 days of 31.
+	shortestPeriod = 0.9
 )
 
 // lines are the waiting calls, by the counter that they wait for. A call can stand in several. All are
@@ -29,7 +31,7 @@ type lines struct {
 
 type line struct {
 	places []place
-	cost   float64 // of all of them
+	cost   float64 // of all of them; a float, since the sum may not fit in an int64
 }
 
 type place struct {
@@ -39,8 +41,8 @@ type place struct {
 
 // waiter is a call that stands in line.
 type waiter struct {
-	ticket  uint64
-	bounded bool
+	ticket  uint64 // a lower one began to wait earlier
+	bounded bool   // it waits under MaxWait, so the caps on queues apply
 	checks  []Check
 	lines   []algo.CounterID
 	due     time.Time     // when it asks again, if it is first
@@ -218,7 +220,7 @@ func (ls *lines) outlastsLocked(c *Check, slack time.Duration) bool {
 	ln := cmp.Or(ls.waiting[id], &line{})
 	// A window may serve a whole allowance the moment it turns, and a quota's period can be shorter than
 	// its longest. A bucket serves at its rate, which its RetryAfter has allowed for.
-	periods := max(ln.cost/float64(c.Limit.spec.Cap)-1, 0) * 0.9
+	periods := max(ln.cost/float64(c.Limit.spec.Cap)-1, 0) * shortestPeriod
 	return id.Kind != algo.Bucket && periods*float64(duration(id.Period)) > float64(slack)
 }
 

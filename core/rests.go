@@ -9,8 +9,10 @@ import (
 )
 
 const (
+	// restEvery is about how long another process waits for its turn at the slots.
 	restEvery = time.Second
-	restFor   = lastPoll + 10*time.Millisecond
+	// restFor is long enough for every waiting process to poll once.
+	restFor = lastPoll + 10*time.Millisecond
 	// maxRests bounds the memory. Forgetting them only puts off the next rest.
 	maxRests = 4096
 )

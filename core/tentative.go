@@ -19,6 +19,10 @@ const (
 )
 
 // claims are this process's tentative charges: those that may yet be given back. See [Check.Tentative].
+// A refused call looks at them to tell a counter that is used up for good from one that may have room in a moment.
+//
+// A claim is made before its op is decided, opens if the store charges the op, and ends when its call is refused,
+// settled or released. Only one that has opened and not ended is in anybody's way.
 type claims struct {
 	count atomic.Int64 // of counters, so that other calls need no lock while there is none
 
@@ -30,17 +34,17 @@ type claims struct {
 type tally struct {
 	id            memstore.ID
 	claims        int
-	opened, ended uint64
+	opened, ended uint64        // the costs of the claims that have opened, and of those among them that have ended
 	asking        int           // claims whose calls have no answer yet
 	answered      chan struct{} // closed when that falls to 0
 }
 
-// claim is one op's tentative charge, from just before it is decided until it is refused, settled or released.
+// claim is one op's tentative charge.
 type claim struct {
 	all         *claims
 	tally       *tally
 	cost        uint64
-	endedBefore uint64
+	endedBefore uint64 // the tally's ended when the claim was made
 	opened      bool
 	ended       bool
 }
