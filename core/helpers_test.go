@@ -170,6 +170,14 @@ func costing(c core.Check, cost int64) core.Check {
 	return c
 }
 
+// closedAfter is a policy that runs a function in the middle of the call, and then fails closed.
+type closedAfter func()
+
+func (f closedAfter) Fallback(core.Failure) core.Fallback {
+	f()
+	return core.FailClosed
+}
+
 // together runs f on n goroutines, and waits for them.
 func together(n int, f func(i int)) {
 	var wg sync.WaitGroup

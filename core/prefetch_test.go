@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"context"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -8,6 +9,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -282,6 +284,50 @@ func TestPrefetchGivesALoneProcessItsWholeLimit(t *testing.T) {
 	}
 }
 
+// afterPipeline is a hook that runs a function once Redis has answered a pipeline, before the limiter sees the replies.
+type afterPipeline func()
+
+func (afterPipeline) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (afterPipeline) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (f afterPipeline) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		defer f()
+		return next(ctx, cmds)
+	}
+}
+
+func TestPrefetchServesARefusedCallFromASliceThatCameLate(t *testing.T) {
+	const limit, cost = 1_000_000, 5000
+	server := redistest.Start(t)
+	proxy := redistest.NewProxy(t, server.Addr)
+	proxy.Delay(time.Millisecond) // over a quicker link, the call would wait for the fetch's flight
+	client := redis.NewClient(&redis.Options{Addr: proxy.Addr})
+	t.Cleanup(func() { assert.NoError(t, client.Close()) })
+	check := core.Check{Limit: steadyQuota(limit).Prefetch()}
+	now := newClock()
+	other := open(t, core.Config{Redis: server.Client()}, now)
+	var armed, fetched atomic.Bool
+	refused := make(chan struct{}, 1)
+	client.AddHook(afterPipeline(func() {
+		switch {
+		case !armed.Load():
+		case other.stored(check) == limit:
+			armed.Store(false)
+			refused <- struct{}{}
+		case other.stored(check) > cost && !fetched.Swap(true):
+			// The slice is charged. Its reply is held up until others have used the rest, and the call has been refused.
+			assert.NoError(t, other.Adjust(ctx, limit-other.stored(check), check))
+			<-refused
+		}
+	}))
+	l := open(t, core.Config{Redis: client, Timeout: 4 * time.Second}, now)
+	require.Equal(t, 3, l.admitted(3, check)) // now it is busy, and the next call fetches a slice
+	armed.Store(true)
+	assert.True(t, l.allow(costing(check, cost)).Allowed)
+	assert.True(t, fetched.Load())
+}
+
 func TestPrefetchEndsExactWhenClosedUnderTraffic(t *testing.T) {
 	client := redistest.Start(t).Client()
 	other := open(t, core.Config{Redis: client}, nil)
@@ -308,7 +354,8 @@ func TestPrefetchBesideACheckThatRedisMisses(t *testing.T) {
 	calls := p.warmUp()
 	o.begin()
 	// The slice ends while the call waits for Redis, so its units cannot be put back there.
-	d := p.allow(costing(check, 2), core.Check{Limit: core.FixedWindow(5, day), OnFailure: core.FailClosed})
+	endSlice := closedAfter(func() { p.peek(check) })
+	d := p.allow(costing(check, 2), core.Check{Limit: core.FixedWindow(5, day), OnFailure: endSlice})
 	assert.Equal(t, core.Unavailable, d.Reason)
 	assert.Error(t, d.StoreErr)
 	o.end(p.limiter)

@@ -69,11 +69,7 @@ func (r *Reservation) record(c *call) {
 			p.claim.end()
 			continue
 		}
-		kept := charge{op.Clone(), p}
-		if p.slice != nil {
-			kept.op.Outcome = p.slice.Charge()
-		}
-		r.charges = append(r.charges, kept)
+		r.charges = append(r.charges, charge{op.Clone(), p})
 	}
 }
 

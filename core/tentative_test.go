@@ -87,23 +87,15 @@ func TestMaxWaitWaitsForTentativeCharges(t *testing.T) {
 	}
 }
 
-// stallingPolicy holds up the first call that Redis fails, until it is let go.
-type stallingPolicy struct{ reached, letGo chan struct{} }
-
-func (p stallingPolicy) Fallback(core.Failure) core.Fallback {
-	select {
-	case p.reached <- struct{}{}:
-		<-p.letGo
-	case <-p.letGo:
-	}
-	return core.FailClosed
-}
-
 func TestARefusalWaitsForTheAnswersBesideItOnlyWithinItsTimeout(t *testing.T) {
 	const timeout = 200 * time.Millisecond
 	server := redistest.Start(t)
 	l := open(t, core.Config{Redis: server.Client(), Timeout: timeout}, nil)
-	policy := stallingPolicy{reached: make(chan struct{}), letGo: make(chan struct{})}
+	reached, letGo := make(chan struct{}, core.MaxChecks), make(chan struct{})
+	policy := closedAfter(func() {
+		reached <- struct{}{}
+		<-letGo
+	})
 	usedUp := make([]core.Check, core.MaxChecks)
 	unanswered := make([]core.Check, core.MaxChecks)
 	for i := range usedUp {
@@ -115,10 +107,10 @@ func TestARefusalWaitsForTheAnswersBesideItOnlyWithinItsTimeout(t *testing.T) {
 
 	var stalled sync.WaitGroup
 	defer stalled.Wait()
-	defer close(policy.letGo)
+	defer close(letGo)
 	server.Pause()
 	stalled.Go(func() { _, _ = l.Reserve(ctx, unanswered...) })
-	<-policy.reached
+	<-reached
 	server.Resume()
 	l.recovers(core.Check{Name: "other", Limit: core.FixedWindow(1, day)})
 

@@ -73,9 +73,6 @@ const (
 	ended
 )
 
-// Charge returns the outcome of the slice's Take, which a later correction in Redis must quote.
-func (s *Slice) Charge() algo.Outcome { return s.charge.Outcome }
-
 func lifeOf(spec *algo.Spec) time.Duration {
 	return min(longestLife, time.Duration(spec.Period)*time.Microsecond/livesPerPeriod)
 }
