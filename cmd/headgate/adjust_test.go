@@ -58,3 +58,15 @@ func TestACreditLiftsALockoutAndLeavesABlock(t *testing.T) {
 	s.run(exitOK, "block", "192.0.2.1")
 	assert.Contains(t, s.run(exitOK, credit...), "locked out")
 }
+
+func TestAdjustSaysThatThePeriodHasClosed(t *testing.T) {
+	s, _ := standalone(t)
+	end := time.Now().Add(3 * time.Second).Truncate(time.Second).UTC()
+	s.request(gate.Rule{Name: "api", Key: byUser, Limit: core.Quota(50, core.Minute).AnchoredAt(end)}, 3, peer, "alice")
+	time.Sleep(time.Until(end)) // for the period to end on Redis's clock
+	for _, by := range []string{"-1", "1"} {
+		out := s.run(exitBad, "adjust", "alice", "--rule", "api", "--by", by)
+		assert.Contains(t, out, "closed at "+end.Format(time.RFC3339)+" with 3 used")
+		assert.NotContains(t, out, "--api-key")
+	}
+}

@@ -81,3 +81,11 @@ func TestBlockDoubtsALimitThatNoServiceIsSeenToUse(t *testing.T) {
 	assert.Equal(t, exitUsage, r.code)
 	assert.Contains(t, r.stderr, "fixed window per 1h")
 }
+
+func TestABanIsShownApartFromTheWholeWait(t *testing.T) {
+	s, _ := standalone(t)
+	s.request(perUser, 100, peer, "alice")
+	out := s.run(exitOK, "block", "alice", "--for", "10m", "--rule", "user", "--limit", "100/hour fixed window")
+	assert.Regexp(t, `locked out for (10m|9m\d+s), throttled for (1h|59m)`, out)
+	assert.Contains(t, out, "Blocked 1 counter of alice for 10m:")
+}

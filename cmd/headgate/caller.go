@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -19,97 +20,78 @@ const secretAsArgument = "--api-key reads the key from standard input, since an 
 type caller struct {
 	label string   // never a secret
 	keys  []string // that their counters may have
-	kind  callerKind
-	notes notes
+	// A caller who is neither of these is a user ID, a joined key, or whatever --key says.
+	isAddress, isAPIKey bool
 
 	// What the rules file says: the key that each rule would count them under, and the rules that exempt them.
 	keyByRule  map[string]string
 	exemptFrom []string
 }
 
-// callerKind is what a caller's name looks like.
-type callerKind uint8
-
-const (
-	otherCaller callerKind = iota
-	addressCaller
-	apiKeyCaller
-	exactKeyCaller // from --key
-)
-
 // ipv6Lengths are the usual groupings of IPv6. A rules file adds its own.
 var ipv6Lengths = []int{64, 56, 48, 128}
 
-func callerFrom(ctx context.Context, con console, opts *options, l *limits) (*caller, error) {
+// readCaller finds every key that the caller who is named may be counted under.
+func (s *session) readCaller(ctx context.Context) error {
 	switch {
-	case opts.apiKey && (len(opts.args) > 0 || opts.key != ""):
-		return nil, usage(secretAsArgument)
-	case opts.apiKey:
-		secret, err := con.readSecret(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return secretCaller(secret, l)
-	case opts.key != "" && len(opts.args) == 0:
-		key := unspell(opts.key)
-		return &caller{label: spell(key), keys: []string{key}, kind: exactKeyCaller}, nil
-	case opts.key == "" && len(opts.args) == 1 && opts.args[0] != "":
-		return namedCaller(opts.args[0], l)
-	default:
-		return nil, usage("name one caller: a user ID, an IP address, --api-key or --key")
+	case s.opts.key != "":
+		key := unspell(s.opts.key)
+		s.caller = caller{label: spell(key), keys: []string{key}}
+		return nil
+	case !s.opts.apiKey:
+		return s.identify(s.opts.args[0])
 	}
-}
-
-func secretCaller(secret string, l *limits) (*caller, error) {
+	secret, err := s.readSecret(ctx)
+	if err != nil {
+		return err
+	}
 	// In an Authorization header the scheme is dropped, and in any other it is part of the key.
 	bare, bareErr := keyfunc.APIKey("Authorization").Parse(secret)
 	whole, wholeErr := keyfunc.APIKey("X-API-Key").Parse(secret)
 	if bareErr != nil || wholeErr != nil || strings.Contains(secret, "\n") {
-		return nil, usage("standard input must hold one API key, on one line")
+		return usage("standard input must hold one API key, on one line")
 	}
-	c, err := namedCaller(bare, l)
-	if err != nil {
-		return nil, err
-	}
-	c.add(whole)
-	return c, nil
+	s.caller.add(whole)
+	return s.identify(bare)
 }
 
-func namedCaller(id string, l *limits) (*caller, error) {
-	c := &caller{keyByRule: map[string]string{}}
+// identify takes a user ID, an address, a digest or a joined key.
+func (s *session) identify(id string) error {
+	c := &s.caller
 	if key, err := digest.Parse(id); err == nil {
-		id, c.kind = key, apiKeyCaller
+		id, c.isAPIKey = key, true
 	}
-	c.label = spell(id)
+	c.label, c.keyByRule = spell(id), map[string]string{}
 	c.add(keyfunc.StoredKey(id))
 	if key, err := keyfunc.IP().Parse(id); err == nil {
 		c.add(keyfunc.FallbackKey(key))
 	} else if errors.Is(err, clientip.ErrZone) {
-		return nil, usage(clientip.ErrZone.Error())
+		return usage(clientip.ErrZone.Error())
 	}
 	for _, bits := range ipv6Lengths {
 		if key, err := keyfunc.IPv6Prefix(bits).Parse(id); err == nil {
-			c.kind = addressCaller
+			c.isAddress = true
 			c.add(key)
 		}
 	}
 	if prefix, err := netip.ParsePrefix(id); err == nil { // the key of a rule with any other length
-		c.kind = addressCaller
+		c.isAddress = true
 		c.add(prefix.Masked().String())
 	}
-	for _, name := range l.names() {
+	for _, name := range slices.Sorted(maps.Keys(s.limits.rules)) {
 		// A caller need not fit every rule, but a misplaced zone is a mistake under any.
-		if err := c.consult(l.rules[name], id); errors.Is(err, clientip.ErrZone) {
-			return nil, usage(err.Error())
+		if err := s.consult(s.limits.rules[name], id); errors.Is(err, clientip.ErrZone) {
+			return usage(err.Error())
 		}
 	}
-	return c, nil
+	return nil
 }
 
 // consult adds the caller's key under a rule of the file, and notes the rule's lists.
-func (c *caller) consult(rule *rulesfile.Rule, id string) error {
+func (s *session) consult(rule *rulesfile.Rule, id string) error {
+	c := &s.caller
 	check, err := rule.Check(id, "")
-	if c.kind == addressCaller {
+	if c.isAddress {
 		// A rule that counts something else knows an address only as that of its unknown callers.
 		if fallback, fallbackErr := rule.FallbackCheck(id, ""); fallbackErr == nil {
 			check, err = fallback, nil
@@ -128,14 +110,14 @@ func (c *caller) consult(rule *rulesfile.Rule, id string) error {
 	// A rule that keeps a digest as it is written, and takes no secrets, counts something other than API keys.
 	probe, err := rule.Check("secret", "")
 	takesOtherText := err == nil && digest.Count(probe.Key) == 0
-	if c.kind != apiKeyCaller || !takesOtherText {
+	if !c.isAPIKey || !takesOtherText {
 		c.keyByRule[rule.Name()] = check.Key
 	}
 	if denied, allowed := rule.Listed(id); denied {
-		c.notes.add("On the deny list of " + spell(rule.Name()) + ": only an edit of the rules file lifts that.")
+		s.note("On the deny list of " + spell(rule.Name()) + ": only an edit of the rules file lifts that.")
 	} else if allowed {
 		c.exemptFrom = append(c.exemptFrom, rule.Name())
-		c.notes.add("On the allow list of " + spell(rule.Name()) + ", which does not count them.")
+		s.note("On the allow list of " + spell(rule.Name()) + ", which does not count them.")
 	}
 	return nil
 }

@@ -26,13 +26,13 @@ type problem struct {
 	Cause string `json:"cause"`
 }
 
-func check(_ context.Context, con console, opts *options) error {
-	if len(opts.args) != 1 {
+func check(_ context.Context, s *session) error {
+	if len(s.opts.args) != 1 {
 		return usage("check takes one rules file")
 	}
-	r := checkReport{File: printable.Text(opts.args[0]), Rules: []describedRule{}, Problems: []problem{}}
+	r := checkReport{File: printable.Text(s.opts.args[0]), Rules: []describedRule{}, Problems: []problem{}}
 	var invalid *rulesfile.Error
-	switch set, err := rulesfile.Read(opts.args[0]); {
+	switch set, err := rulesfile.Read(s.opts.args[0]); {
 	case errors.As(err, &invalid):
 		for _, p := range invalid.Problems {
 			r.Problems = append(r.Problems, problem(p))
@@ -45,7 +45,7 @@ func check(_ context.Context, con console, opts *options) error {
 			r.Rules = append(r.Rules, describedRule{spell(rule.Name()), rule.Describe()})
 		}
 	}
-	return con.verdict(opts, r, r.Valid)
+	return s.show(r, r.Valid)
 }
 
 func (r checkReport) lines() (lines []string) {

@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/headgate/headgate/core/inspect"
 )
 
 // errURL says no more than this, since the parsers' own errors quote parts of the URL.
@@ -23,39 +21,15 @@ var defaultTimeouts = map[string]string{"dial_timeout": "3s", "read_timeout": "3
 // dialAttempts is not among those, since older go-redis has no URL option for it.
 const dialAttempts = 1
 
-// connect returns an inspector of the Redis that opts name, and what closes it.
-func connect(ctx context.Context, con console, opts *options) (*inspect.Inspector, func(), error) {
-	raw := strings.TrimSpace(cmp.Or(opts.redis, con.redisURL))
-	if raw == "" {
-		return nil, nil, usage("which Redis? Pass --redis redis://host:6379, or set REDIS_URL")
-	}
-	u, err := parseURL(raw)
-	if err != nil {
-		return nil, nil, err
-	}
-	client, err := dial(ctx, u)
-	if err != nil {
-		return nil, nil, err
-	}
-	inspector, err := inspect.New(client, opts.prefix)
-	if err != nil {
-		_ = client.Close()
-		return nil, nil, exitError{exitUsage, err}
-	}
-	stop := closeWhenDone(ctx, client)
-	return inspector, func() {
-		stop()
-		_ = client.Close()
-		inspector.Close()
-	}, nil
-}
-
 // closeWhenDone makes Ctrl-C prompt: nothing else interrupts a read.
 func closeWhenDone(ctx context.Context, client redis.UniversalClient) (stop func() bool) {
 	return context.AfterFunc(ctx, func() { _ = client.Close() })
 }
 
 func parseURL(raw string) (*url.URL, error) {
+	if raw == "" {
+		return nil, usage("which Redis? Pass --redis redis://host:6379, or set REDIS_URL")
+	}
 	u, err := url.Parse(raw)
 	// go-redis would take no host for localhost. A stray @ is the end of a password, whose start passed for the host.
 	if err != nil || !redisURL.MatchString(raw) || u.Fragment != "" || strings.Contains(u.Host, ",") || (u.Scheme != "unix" && u.Hostname() == "") {
@@ -74,8 +48,12 @@ func parseURL(raw string) (*url.URL, error) {
 	return u, nil
 }
 
-// dial returns a client of the right topology. It asks a lone address what it is.
-func dial(ctx context.Context, u *url.URL) (redis.UniversalClient, error) {
+// connect returns a client of the right topology. It asks a lone address what it is.
+func connect(ctx context.Context, rawURL string) (redis.UniversalClient, error) {
+	u, err := parseURL(strings.TrimSpace(rawURL))
+	if err != nil {
+		return nil, err
+	}
 	if u.Query().Has("master_name") {
 		failover, err := redis.ParseFailoverURL(u.String())
 		if err != nil || failover.MasterName == "" || failover.RouteByLatency || failover.RouteRandomly {

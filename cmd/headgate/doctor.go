@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -21,16 +22,8 @@ type finding struct {
 	Fix     string          `json:"fix,omitempty"`
 }
 
-func doctor(ctx context.Context, con console, opts *options) error {
-	if len(opts.args) > 0 {
-		return usage("doctor takes no arguments")
-	}
-	inspector, disconnect, err := connect(ctx, con, opts)
-	if err != nil {
-		return err
-	}
-	defer disconnect()
-	findings, unanswered := inspector.Diagnose(ctx)
+func doctor(ctx context.Context, s *session) error {
+	findings, unanswered := s.inspector.Diagnose(ctx)
 	if len(findings) == 0 {
 		return unanswered
 	}
@@ -39,10 +32,7 @@ func doctor(ctx context.Context, con console, opts *options) error {
 		r.Findings = append(r.Findings, finding{printable.Text(f.Node), f.Check, f.Verdict, printable.Text(f.Detail), printable.Text(f.Fix)})
 		r.Fit = r.Fit && f.Verdict != inspect.Failed
 	}
-	if err := con.verdict(opts, r, r.Fit); unanswered == nil {
-		return err
-	}
-	return unanswered
+	return cmp.Or(unanswered, s.show(r, r.Fit))
 }
 
 func (r doctorReport) lines() []string {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,7 +30,7 @@ type options struct {
 	interval time.Duration
 
 	duration time.Duration
-	by       amount
+	by       int64
 
 	csv         bool
 	from, until time.Time
@@ -38,8 +39,22 @@ type options struct {
 // command is a subcommand. The zero command stands for the program.
 type command struct {
 	name, synopsis, summary, about, examples string
-	flags, required                          []string
-	run                                      func(context.Context, console, *options) error
+	flags                                    []string
+	run                                      func(context.Context, *session) error
+}
+
+func (c command) takes(flag string) bool { return slices.Contains(c.flags, flag) }
+
+// callers returns how many callers are named, in any of the three ways.
+func (o *options) callers() int {
+	n := len(o.args)
+	if o.apiKey {
+		n++
+	}
+	if o.key != "" {
+		n++
+	}
+	return n
 }
 
 // define returns all flags. In a usage text, the word in backquotes names the value.
@@ -60,12 +75,21 @@ func (o *options) define() *pflag.FlagSet {
 	set.BoolVar(&o.watch, "watch", false, "scan again and again, until Ctrl-C")
 	set.DurationVar(&o.interval, "interval", 2*time.Second, "the `PAUSE` between scans under --watch (default: 2s)")
 	set.DurationVar(&o.duration, "for", time.Hour, "block for this `DURATION`, such as 90s or 24h (default: 1h)")
-	set.Var(&o.by, "by", "add this `AMOUNT` to what is used; a negative one is a credit")
+	set.Func("by", "add this `AMOUNT` to what is used; a negative one is a credit", o.setBy)
 	set.BoolVar(&o.csv, "csv", false, "write CSV, for a spreadsheet")
 	layouts := []string{time.DateOnly, time.RFC3339Nano}
 	set.TimeVar(&o.from, "from", time.Time{}, layouts, "only periods that ended at or after this `TIME`: a date in UTC, or RFC 3339")
-	set.TimeVar(&o.until, "until", time.Time{}, layouts, "only periods that ended before this `TIME`")
+	set.TimeVar(&o.until, "until", time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC), layouts, "only periods that ended before this `TIME`")
 	return set
+}
+
+// setBy reads a decimal number, where pflag's own integers would take 010 for 8.
+func (o *options) setBy(text string) (err error) {
+	o.by, err = strconv.ParseInt(text, 10, 64)
+	if err != nil || o.by == 0 || o.by < -core.MaxCount || o.by > core.MaxCount {
+		return usage("it must be a whole number from -10^15 to 10^15, and not 0")
+	}
+	return nil
 }
 
 var (
@@ -110,25 +134,46 @@ func parse(args []string) (cmd command, opts *options, err error) {
 	return cmd, opts, cmd.validate(set, opts)
 }
 
-// validate finds what is wrong with the flags of a command before it connects.
-func (c command) validate(set *pflag.FlagSet, opts *options) (err error) {
-	for _, name := range c.required {
-		if !set.Changed(name) {
-			err = usage(c.name + " needs " + dashed(name))
-		}
-	}
-	if opts.duration < time.Second || opts.duration > core.MaxPeriod {
-		err = usage("--for must be from 1s to 5 years")
-	}
+// validate finds what is wrong with a command's flags and arguments. A flag that it does not take has a default that passes.
+func (c command) validate(set *pflag.FlagSet, o *options) (err error) {
 	set.Visit(func(f *pflag.Flag) {
-		switch {
-		case !slices.Contains(c.flags, f.Name):
+		if !c.takes(f.Name) {
 			err = usage(c.name + " takes no " + dashed(f.Name))
-		case f.Value.String() == "": // an unset shell variable must not widen a reset, or pick another Redis
-			err = usage(dashed(f.Name) + " is empty")
+		} else if f.Value.Type() == "string" && f.Value.String() == "" {
+			err = usage(dashed(f.Name) + " is empty") // an unset shell variable must not widen a reset, or pick another Redis
 		}
 	})
-	return err
+	switch {
+	case err != nil:
+		return err
+	case c.synopsis == "" && len(o.args) > 0:
+		return usage(c.name + " takes no arguments, only flags")
+	case o.apiKey && o.callers() > 1:
+		return usage(secretAsArgument)
+	case c.takes("key") && (o.callers() > 1 || slices.Contains(o.args, "") || (o.callers() == 0 && c.name != "usage")):
+		return usage("name one caller: a user ID, an IP address, --api-key or --key")
+	case c.name == "adjust" && o.rule == "":
+		return usage("adjust needs --rule")
+	case c.name == "adjust" && o.by == 0:
+		return usage("adjust needs --by")
+	case o.limit != "" && o.rules != "":
+		return usage("pass --rules or --limit, not both")
+	case o.limit != "" && o.rule == "":
+		return usage("--limit needs --rule, the name of its rule")
+	case o.plan != "" && o.rules == "":
+		return usage("--plan needs --rules")
+	case o.duration < time.Second || o.duration > core.MaxPeriod:
+		return usage("--for must be from 1s to 5 years")
+	case o.rows < 1 || o.rows > maxRows:
+		return usage("-n must be from 1 to " + grouped(maxRows))
+	case o.interval < 100*time.Millisecond:
+		return usage("--interval must be at least 100ms")
+	case o.csv && o.json:
+		return usage("pass --csv or --json, not both")
+	case !o.from.Before(o.until):
+		return usage("--from must be before --until")
+	}
+	return nil
 }
 
 func dashed(name string) string {

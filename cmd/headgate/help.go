@@ -2,7 +2,6 @@ package main
 
 import (
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -14,8 +13,8 @@ const (
 	aboutCallers = `CALLER is a user ID, an IP address, or an API key's digest (sha256:...). An API key
 itself is never an argument: pass --api-key, and it is read from standard input.`
 
-	aboutLimits = `Services record recent refusals, with the limit that applied. To see the limits of
-other callers too, pass --rules, or --rule and --limit.`
+	aboutLimits = `Services record recent refusals, with the limit that applied then. To judge counters
+by the present limits, pass --rules, or --rule and --limit.`
 
 	aboutRedis = `Redis URLs:
   redis://user:password@host:6379/0     rediss:// for TLS; a Cluster is found out
@@ -34,7 +33,7 @@ var commands = []command{{
 	examples: `headgate check limits.yaml
 headgate check limits.yaml --json`,
 }, {
-	name: "status", synopsis: "CALLER", run: onCaller(status), flags: callerFlags,
+	name: "status", synopsis: "CALLER", run: status, flags: callerFlags,
 	summary: "show what one caller has used, and their recent refusals",
 	about:   aboutCallers + "\n\n" + aboutLimits,
 	examples: `headgate status 203.0.113.7
@@ -42,7 +41,7 @@ headgate status alice --rules limits.yaml --plan pro
 headgate status alice --rule login --limit '5/15m sliding log'
 headgate status --api-key < key.txt`,
 }, {
-	name: "reset", synopsis: "CALLER", run: onCaller(reset), flags: callerFlags,
+	name: "reset", synopsis: "CALLER", run: reset, flags: callerFlags,
 	summary: "clear one caller's usage, and lift their lockouts and blocks",
 	about:   aboutCallers + "\n\nWithout --rule it clears all of the caller's counters but quotas.",
 	examples: `headgate reset 203.0.113.7 --rule login
@@ -50,7 +49,7 @@ headgate reset alice
 headgate reset --api-key --rule monthly < key.txt
 headgate reset --key 'alice|203.0.113.7'`,
 }, {
-	name: "block", synopsis: "CALLER", run: onCaller(block), flags: append([]string{"for"}, callerFlags...),
+	name: "block", synopsis: "CALLER", run: block, flags: append([]string{"for"}, callerFlags...),
 	summary: "refuse one caller on every instance for a time",
 	about: aboutCallers + `
 
@@ -59,14 +58,14 @@ It lists each, and leaves the usage as it is.`,
 	examples: `headgate block 203.0.113.7 --rules limits.yaml
 headgate block alice --for 24h --rule api --limit 100/minute`,
 }, {
-	name: "unblock", synopsis: "CALLER", run: onCaller(unblock), flags: callerFlags,
+	name: "unblock", synopsis: "CALLER", run: unblock, flags: callerFlags,
 	summary: "lift one caller's blocks and lockouts, and keep their usage",
 	about:   aboutCallers + "\n\nA caller who has used up a limit stays throttled: for that, use reset or adjust.",
 	examples: `headgate unblock 203.0.113.7
 headgate unblock alice --rule api --rules limits.yaml`,
 }, {
-	name: "adjust", synopsis: "CALLER --rule NAME --by AMOUNT", run: onCaller(adjust),
-	flags: append([]string{"by"}, callerFlags...), required: []string{"by", "rule"},
+	name: "adjust", synopsis: "CALLER --rule NAME --by AMOUNT", run: adjust,
+	flags:   append([]string{"by"}, callerFlags...),
 	summary: "credit or charge one caller under one rule",
 	about:   aboutCallers + "\n\nA credit stops at 0. A token bucket, or a counter not in use, needs --rules or --limit.",
 	examples: `headgate adjust alice --rule monthly --by -500
@@ -121,7 +120,7 @@ func (c command) help(w io.Writer) {
 		"Flags:\n" + strings.Join(columns("  ", rows), "\n"),
 		"Examples:\n  " + strings.ReplaceAll(c.examples, "\n", "\n  "),
 	}
-	if slices.Contains(c.flags, "redis") {
+	if c.takes("redis") {
 		parts = append(parts, aboutRedis)
 	}
 	say(w, strings.Join(append(parts, aboutExits), "\n\n"))

@@ -5,7 +5,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -63,7 +62,7 @@ func run(ctx context.Context, con console, args []string) int {
 		return exitOK
 	}
 	if err == nil {
-		err = cmd.run(ctx, con, opts)
+		err = cmd.runWith(ctx, con, opts)
 	}
 	switch {
 	case err == nil:
@@ -87,30 +86,3 @@ func run(ctx context.Context, con console, args []string) int {
 
 // say writes a line. There is nowhere to report that it could not.
 func say(w io.Writer, line string) { _, _ = io.WriteString(w, line+"\n") }
-
-// report is a command's result, which is also its JSON.
-type report interface{ lines() []string }
-
-// show writes r as text, or as one line of JSON.
-func (con console) show(opts *options, r report) error {
-	var err error
-	if opts.json {
-		encoder := json.NewEncoder(con.stdout)
-		encoder.SetEscapeHTML(false)
-		err = encoder.Encode(r)
-	} else {
-		_, err = io.WriteString(con.stdout, strings.Join(r.lines(), "\n")+"\n")
-	}
-	if err != nil {
-		return exitError{exitBad, err}
-	}
-	return nil
-}
-
-// verdict is show for a report that may be bad news.
-func (con console) verdict(opts *options, r report, good bool) error {
-	if err := con.show(opts, r); err != nil || good {
-		return err
-	}
-	return errBad
-}

@@ -1,11 +1,6 @@
 package main
 
-import (
-	"slices"
-
-	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/core/inspect"
-)
+import "github.com/headgate/headgate/core/inspect"
 
 // record is the services' record of recent refusals, as it is shown.
 type record struct {
@@ -23,14 +18,15 @@ type refusal struct {
 	FirstAgo int64  `json:"first_seconds_ago"`
 	LastAgo  int64  `json:"last_seconds_ago"`
 	Limit    string `json:"limit,omitempty"` // at the last refusal
-	// Throttled is of now, and so is judged by the counter: a reset does not erase the record.
-	Throttled bool `json:"throttled"`
+	// Used and LockedOut are of now: a reset does not erase the record.
+	Used      int64 `json:"used"`
+	LockedOut bool  `json:"locked_out"`
 
 	state string
 }
 
-// record lists up to perRule of each rule's refused callers. Those of their counters that are in use must be in counters.
-func (l *limits) record(refusals inspect.Refusals, counters []inspect.Counter, perRule int) *record {
+// newRecord lists up to perRule of each rule's refused callers.
+func newRecord(refusals inspect.Refusals, perRule int) *record {
 	r := &record{Callers: []refusal{}, Partial: refusals.Partial}
 	listed := map[string]int{}
 	for _, c := range refusals.Callers {
@@ -40,26 +36,31 @@ func (l *limits) record(refusals inspect.Refusals, counters []inspect.Counter, p
 			continue
 		}
 		shown := refusal{
-			Rule: spell(c.Name), Key: spell(c.Key), Hashed: c.Hashed, Count: c.Count,
-			FirstAgo: seconds(c.FirstAgo), LastAgo: seconds(c.LastAgo),
+			Rule: spell(c.Name), Key: spell(c.Key), Hashed: c.Hashed, Count: c.Count, FirstAgo: seconds(c.FirstAgo), LastAgo: seconds(c.LastAgo),
+			Used: c.Used, LockedOut: c.LockedOut, state: stateSince(&c.Counter),
 		}
-		if c.Limit != (core.Limit{}) {
+		if known(&c.Counter) {
 			shown.Limit = c.Limit.String()
-		}
-		counter := inspect.Counter{Name: c.Name, Key: c.Key, RedisKey: c.RedisKey, Limit: c.Limit, Capacity: c.Limit.Capacity()}
-		if at := slices.IndexFunc(counters, func(used inspect.Counter) bool { return used.RedisKey == c.RedisKey }); at >= 0 {
-			counter = counters[at]
-		}
-		now := l.row(&counter)
-		shown.Throttled = now.Throttled
-		if now.Throttled || now.MaybeThrottled {
-			shown.state = now.state()
-		} else if known(&counter) {
-			shown.state = "has room now"
 		}
 		r.Callers = append(r.Callers, shown)
 	}
 	return r
+}
+
+// stateSince compares a counter with the limit of its last refusal. It never says "throttled", since that limit may be gone.
+func stateSince(c *inspect.Counter) string {
+	switch {
+	case c.LockedOut:
+		return "locked out for " + wait(seconds(c.LockedFor))
+	case !known(c):
+		return ""
+	case c.Used < c.Capacity:
+		return "has room now"
+	case c.Used == c.Capacity:
+		return "still at that limit"
+	default:
+		return "now beyond it, at " + grouped(c.Used)
+	}
 }
 
 func (r *record) lines() []string {
@@ -68,9 +69,9 @@ func (r *record) lines() []string {
 		var rows [][]string
 		for _, c := range r.Callers {
 			count := counted(c.Count, "time") + " in " + wait(c.FirstAgo)
-			rows = append(rows, []string{c.Rule, count, "last " + wait(c.LastAgo) + " ago", c.state, c.Limit, c.Key})
+			rows = append(rows, []string{c.Rule, count, "last " + wait(c.LastAgo) + " ago", c.Limit, c.state, c.Key})
 		}
-		lines = append([]string{"On record as refused in the last 5 minutes:"}, columns("  ", rows)...)
+		lines = append([]string{"Refused in the last 5 minutes, with the limit at the time:"}, columns("  ", rows)...)
 	}
 	if r.Unlisted > 0 {
 		lines = append(lines, "  and "+grouped(r.Unlisted)+" more: raise -n to see them")

@@ -1,14 +1,14 @@
 package main
 
 import (
+	"net/http"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/core/inspect"
+	"github.com/headgate/headgate/gate"
 	"github.com/headgate/headgate/keyfunc"
 )
 
@@ -23,30 +23,44 @@ func TestTopAndStatusShowWhoIsRefused(t *testing.T) {
 	s.gate.Limiter().Close() // which writes the record
 
 	for _, flags := range [][]string{nil, {"--rules", path}, {"--rules", path, "--plan", "none"}} {
-		top := append([]string{"top"}, flags...)
-		assert.Equal(t, []string{"api pro-cat 20 of 20", "api free-bob 5 of 5"}, usages(decoded[topReport](s, exitOK, top...).Rules[0].Throttled), flags)
-		assert.Regexp(t, `api +200 times in .* throttled for .* 5/hour.* free-bob\n`, s.run(exitOK, top...))
+		top := s.run(exitOK, append([]string{"top"}, flags...)...)
+		assert.Regexp(t, `api +200 times in .* 5/hour.* still at that limit +free-bob\n`, top)
+		assert.Regexp(t, `api +1 time in .* 20/hour.* still at that limit +pro-cat\n`, top)
+	}
+	for plan, want := range map[string]string{"none": "api free-bob 5 of 5", "pro": "api pro-cat 20 of 20"} {
+		assert.Equal(t, []string{want}, usages(decoded[topReport](s, exitOK, "top", "--rules", path, "--plan", plan).Rules[0].Throttled))
 	}
 	assert.Regexp(t, `12 of 5\? +limit unconfirmed +pro-ann`, s.run(exitOK, "top", "--rules", path, "--plan", "none"))
 	assert.Contains(t, s.run(exitOK, "top", "-n", "1"), "and 1 more")
-	assert.Regexp(t, `(?s)5 of 5 +throttled.*200 times`, s.run(exitOK, "status", "free-bob"))
-	assert.Regexp(t, `200 times .* has room now`, s.run(exitOK, "status", "free-bob", "--rules", path, "--plan", "pro"))
+	assert.Regexp(t, `(?s)5 of 5 +throttled.*200 times`, s.run(exitOK, "status", "free-bob", "--rules", path, "--plan", "none"))
+	assert.Regexp(t, `5 of 20 +resets in`, s.run(exitOK, "status", "free-bob", "--rules", path, "--plan", "pro"))
 
 	s.run(exitOK, "reset", "free-bob")
 	assert.Regexp(t, `200 times .* has room now`, s.run(exitBad, "status", "free-bob"))
 	refused := decoded[topReport](s, exitOK, "top").Refused.Callers
 	require.Len(t, refused, 2)
-	assert.Equal(t, []bool{false, true}, []bool{refused[0].Throttled, refused[1].Throttled})
+	assert.Equal(t, []int64{0, 20}, []int64{refused[0].Used, refused[1].Used})
 }
 
-func TestUsageBeyondAnOldRefusalsLimitIsNotCalledThrottled(t *testing.T) {
-	limit := core.Quota(5, core.Month)
-	upgraded := &inspect.Counter{Name: "api", Key: "ann", Limit: limit, Capacity: 5, Used: 9}
-	for ago, want := range map[time.Duration]bool{time.Second: true, time.Minute: false} {
-		var l limits
-		l.learn(inspect.Refusals{Callers: []inspect.Refusal{{Name: "api", Key: "ann", Limit: limit, LastAgo: ago}}})
-		assert.Equal(t, want, l.throttled(upgraded), ago)
+func TestARaisedLimitIsNotCalledThrottled(t *testing.T) {
+	before, server := standalone(t)
+	rule := gate.Rule{Name: "api", Key: byUser, Limit: core.Quota(5, core.Month)}
+	before.request(rule, 6, peer, "back")
+	before.request(rule, 6, peer, "away")
+	before.gate.Limiter().Close() // which writes the record
+
+	s := newService(t, server.Client(), before.url, "")
+	rule.Limit = core.Quota(50, core.Month)
+	require.Equal(t, http.StatusOK, s.request(rule, 1, peer, "back"))
+	path := writeFile(t, "rules: {api: {key: header User, limit: 50/month, plans: {pro: 99/month}}}")
+	for _, command := range [][]string{{"top"}, {"status", "back"}, {"status", "away"}} {
+		for _, flags := range [][]string{nil, {"--rules", path}, {"--rules", path, "--plan", "none"}} {
+			args := append(command, flags...)
+			assert.NotRegexp(t, `throttled for|\d throttled`, s.run(exitOK, args...), args)
+			assert.NotContains(t, s.run(exitOK, append(args, "--json")...), `"throttled":true`, args)
+		}
 	}
+	assert.Contains(t, s.run(exitOK, "status", "back"), "now beyond it, at 6")
 }
 
 func TestStatusOfAnAPIKeyPointsToItsAddress(t *testing.T) {

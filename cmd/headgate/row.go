@@ -2,7 +2,7 @@ package main
 
 import (
 	"cmp"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/headgate/headgate/core"
@@ -25,86 +25,69 @@ type row struct {
 	Shadow    bool   `json:"shadow,omitempty"`
 	Throttled bool   `json:"throttled"`
 	// MaybeThrottled is set in place of Throttled if the counter is full under a limit that may not be the caller's.
-	MaybeThrottled bool  `json:"maybe_throttled,omitempty"`
-	LockedOut      bool  `json:"locked_out"`
-	RetryIn        int64 `json:"retry_after_seconds,omitempty"`
-	ResetIn        int64 `json:"reset_after_seconds,omitempty"`
+	MaybeThrottled bool `json:"maybe_throttled,omitempty"`
+	LockedOut      bool `json:"locked_out"`
+	// LockedFor is what is left of a lockout or a block. RetryIn is the whole wait, which is longer if the counter is full.
+	LockedFor int64 `json:"locked_out_seconds,omitempty"`
+	RetryIn   int64 `json:"retry_after_seconds,omitempty"`
+	ResetIn   int64 `json:"reset_after_seconds,omitempty"`
 
 	shape string
 }
 
-// notes are remarks on a report, each made once.
-type notes []string
-
-func (n *notes) add(note string) {
-	if !slices.Contains(*n, note) {
-		*n = append(*n, note)
-	}
-}
-
-func (n notes) after(lines []string) []string {
-	if len(n) == 0 {
-		return lines
-	}
-	return append(append(lines, ""), n...)
-}
-
 func known(c *inspect.Counter) bool { return c.Limit != core.Limit{} }
 
-func full(c *inspect.Counter) bool { return known(c) && c.Used >= c.Capacity }
-
-// throttled reports whether the caller's next request is known to be refused.
-func (l *limits) throttled(c *inspect.Counter) bool { return c.LockedOut || (full(c) && l.applies(c)) }
-
-// rows prepares counters for showing, and notes what their figures lack.
-func (l *limits) rows(counters []inspect.Counter, n *notes) []row {
-	rows := make([]row, len(counters))
-	for i, c := range counters {
-		rows[i] = l.row(&c)
-		if rows[i].MaybeThrottled {
-			n.add("A limit marked with ? may not be the caller's own: only the service knows their plan.")
+// rows prepares counters for showing.
+func (s *session) rows(counters []inspect.Counter) []row {
+	rows := []row{}
+	for _, c := range counters {
+		full := s.limits.isFull(&c)
+		r := row{
+			Rule: spell(c.Name), Key: spell(c.Key), Hashed: c.Hashed, Algorithm: c.Algorithm, Period: c.Period.Seconds(),
+			Used: c.Used, Throttled: full || c.LockedOut, LockedOut: c.LockedOut,
+			LockedFor: seconds(c.LockedFor), RetryIn: seconds(c.LockedFor), ResetIn: seconds(c.ResetAfter), shape: shape(c),
 		}
-		if !known(&c) {
-			n.add(l.whyUnknown(&c))
+		if known(&c) {
+			r.Limit, r.Capacity, r.Shadow = c.Limit.String(), &c.Capacity, c.Limit.IsShadow()
+			r.MaybeThrottled = c.Used >= c.Capacity && !r.Throttled
 		}
-		if !known(&c) && isBucket(c) {
-			n.add("Without its limit, a token bucket's use is as of its last write.")
+		if full {
+			r.RetryIn = seconds(c.RetryAfter)
 		}
+		if r.MaybeThrottled {
+			s.note("A limit marked with ? may not be the caller's own: only the service knows their plan.")
+		} else if c.Limit.Kind() == core.KindQuota {
+			included, _ := c.Limit.Rate()
+			r.Overage = max(c.Used-included, 0)
+		}
+		rows = append(rows, r)
 	}
 	return rows
 }
 
-func (l *limits) row(c *inspect.Counter) row {
-	r := row{
-		Rule: spell(c.Name), Key: spell(c.Key), Hashed: c.Hashed, Algorithm: c.Algorithm, Period: c.Period.Seconds(),
-		Used: c.Used, Throttled: l.throttled(c), LockedOut: c.LockedOut,
-		ResetIn: seconds(c.ResetAfter), shape: shape(c.Algorithm, c.Period),
+// noteUnknownLimits says what the counters' figures lack.
+func (s *session) noteUnknownLimits(counters []inspect.Counter) {
+	for _, c := range counters {
+		if !known(&c) {
+			s.note(s.limits.whyUnknown(&c))
+		}
+		if !known(&c) && isBucket(c) {
+			s.note("Without its limit, a token bucket's use is as of its last write.")
+		}
 	}
-	if r.Throttled {
-		r.RetryIn = seconds(c.RetryAfter)
-	}
-	if !known(c) {
-		return r
-	}
-	r.Limit, r.Capacity, r.Shadow = c.Limit.String(), &c.Capacity, c.Limit.IsShadow()
-	r.MaybeThrottled = full(c) && !r.Throttled
-	if plan, _ := c.Limit.Rate(); isQuota(*c) && !r.MaybeThrottled {
-		r.Overage = max(c.Used-plan, 0)
-	}
-	return r
 }
 
 // shape says what a Redis key tells of its limit.
-func shape(algorithm string, period time.Duration) string {
+func shape(c inspect.Counter) string {
 	switch {
-	case period == 0:
-		return algorithm
-	case algorithm == "quota":
-		return "quota per " + quotaPeriod(period)
-	case period%time.Second == 0:
-		return algorithm + " per " + wait(seconds(period))
+	case c.Period == 0:
+		return c.Algorithm
+	case isQuota(c):
+		return "quota per " + quotaPeriod(c.Period)
+	case c.Period%time.Second == 0:
+		return c.Algorithm + " per " + wait(seconds(c.Period))
 	default:
-		return algorithm + " per " + period.String()
+		return c.Algorithm + " per " + c.Period.String()
 	}
 }
 
@@ -127,24 +110,37 @@ func (r *row) usage() string {
 }
 
 // bar draws the share of the limit, or without one, of the heaviest caller's use. If that is 0 too, it draws nothing.
-func (r *row) bar(heaviest int64) string {
-	switch {
-	case r.Capacity != nil:
-		return bar(r.Used, *r.Capacity)
-	case heaviest > 0:
-		return bar(r.Used, heaviest)
-	default:
+func (r *row) bar(whole int64) string {
+	const width = 16
+	if r.Capacity != nil {
+		whole = *r.Capacity
+	} else if whole == 0 {
 		return ""
 	}
+	// Only nothing is empty, and only all is full.
+	filled := width
+	if r.Used == 0 {
+		filled = 0
+	} else if r.Used < whole {
+		filled = int(max(r.Used*width/whole, 1))
+	}
+	return strings.Repeat("█", filled) + strings.Repeat("░", width-filled)
 }
 
 func (r *row) state() string {
-	var state string
+	var would string
+	if r.Shadow {
+		would = "would be "
+	}
 	switch {
+	case r.LockedOut && r.RetryIn > r.LockedFor:
+		return would + "locked out for " + wait(r.LockedFor) + ", throttled for " + wait(r.RetryIn)
 	case r.LockedOut:
-		state = "locked out"
+		return would + "locked out for " + wait(r.LockedFor)
+	case r.Throttled && r.RetryIn > 0 && r.Period > 0:
+		return would + "throttled for " + wait(r.RetryIn)
 	case r.Throttled:
-		state = "throttled"
+		return would + "throttled"
 	case r.MaybeThrottled:
 		return "limit unconfirmed"
 	case r.Overage > 0:
@@ -154,13 +150,6 @@ func (r *row) state() string {
 	default:
 		return ""
 	}
-	if r.RetryIn > 0 && r.Period > 0 {
-		state += " for " + wait(r.RetryIn)
-	}
-	if r.Shadow {
-		state = "would be " + state
-	}
-	return state
 }
 
 func isQuota(c inspect.Counter) bool    { return c.Algorithm == "quota" }

@@ -4,38 +4,57 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate/core/inspect"
 )
 
-func status(_ context.Context, f *lookup) error {
-	r := f.report(f.counters, "counter in use")
-	if f.refusals == nil {
-		r.Notes.add("Recent refusals are unknown: reading their record needs the ACL right +scan.")
+func status(ctx context.Context, s *session) error {
+	var r callerReport
+	var counters []inspect.Counter
+	refusals, err := s.inspector.ScanWithRefusals(ctx, s.query(), func(c inspect.Counter) { counters = append(counters, c) })
+	if redis.IsPermissionError(err) && s.limits.fromFlag() {
+		s.note("Recent refusals are unknown: reading their record needs the ACL right +scan.")
+		counters, err = s.inUse(ctx)
 	} else {
-		r.Refused = f.limits.record(*f.refusals, f.counters, maxRows)
+		r.Refused = newRecord(refusals, maxRows)
 	}
-	if f.caller.kind == apiKeyCaller {
-		r.Notes.add("It may be the key's address that is refused: try headgate status ADDRESS, or headgate top.")
+	if err != nil {
+		return err
 	}
-	return f.show(r, r.Caller+" has "+counted(int64(len(r.Counters)), "counter")+" in use:")
+	counters = distinct(counters)
+	s.limits.confirm(refusals)
+	s.noteUnknownLimits(counters)
+	if len(counters) == 0 && len(refusals.Callers) == 0 {
+		s.noteUnknownCaller(ctx)
+	}
+	if s.caller.isAPIKey {
+		s.note("It may be the key's address that is refused: try headgate status ADDRESS, or headgate top.")
+	}
+	r.title = s.caller.label + " has " + counted(int64(len(counters)), "counter") + " in use:"
+	return s.showCounters(r, counters, "counter in use")
 }
 
-func reset(ctx context.Context, f *lookup) error {
-	counters := f.counters
-	if f.limits.only == "" && slices.ContainsFunc(counters, isQuota) {
+func reset(ctx context.Context, s *session) error {
+	counters, err := s.inUse(ctx)
+	if err != nil {
+		return err
+	}
+	if len(counters) == 0 {
+		s.noteUnknownCaller(ctx)
+	}
+	if s.limits.only == "" && slices.ContainsFunc(counters, isQuota) {
 		// A quota is usage that somebody may pay for, and clearing cannot be undone.
-		counters = slices.DeleteFunc(slices.Clone(counters), isQuota)
+		counters = slices.DeleteFunc(counters, isQuota)
 		if len(counters) == 0 {
 			return usage("this caller uses only quotas: to clear one, name it with --rule")
 		}
-		f.caller.notes.add("Quotas are kept: to clear one, name it with --rule.")
+		s.note("Quotas are kept: to clear one, name it with --rule.")
 	}
-	if err := f.inspector.Reset(ctx, counters...); err != nil {
+	if err := s.inspector.Reset(ctx, counters...); err != nil {
 		return fmt.Errorf("some counters may not be cleared: %w", err)
 	}
-	r := f.report(counters, "counter in use")
-	if len(counters) > 0 {
-		r.Cleared = true
-		r.Notes = f.caller.notes
-	}
-	return f.show(r, "Cleared "+r.subject()+", which stood at:")
+	r := callerReport{Cleared: len(counters) > 0, title: "Cleared " + s.subject(counters) + ", which stood at:"}
+	return s.showCounters(r, counters, "counter in use")
 }

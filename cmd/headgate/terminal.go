@@ -14,7 +14,7 @@ import (
 const (
 	clearLine = "\r\x1b[K"
 	// The live view has the alternate screen, without a cursor or wrapped lines.
-	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l"
+	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[H"
 	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
 )
 
@@ -41,29 +41,21 @@ func draw(w io.Writer, fd int, lines []string) {
 	_, _ = io.WriteString(w, "\x1b[H"+clearLine+strings.Join(lines, "\n"+clearLine)+"\n\x1b[J")
 }
 
-// progress returns a function that reports on a scan, and one that ends the report. A quick scan has none.
-func progress(w io.Writer) (step func(keys int64), done func()) {
-	_, live := terminal(w)
-	every := 2 * time.Second
-	if live {
-		every = 200 * time.Millisecond
+// showProgress reports on a scan: on a terminal in place, and otherwise in a line now and then. A quick scan has no report.
+func (s *session) showProgress(keys int64) {
+	every, format := 2*time.Second, "scanning: about %s keys so far\n"
+	if _, ok := terminal(s.stderr); ok {
+		every, format = 200*time.Millisecond, clearLine+"scanning: about %s keys so far"
 	}
-	last, shown := time.Now(), false
-	step = func(keys int64) {
-		if time.Since(last) < every {
-			return
-		}
-		last, shown = time.Now(), true
-		if line := "scanning: about " + grouped(keys) + " keys so far"; live {
-			_, _ = io.WriteString(w, clearLine+line)
-		} else {
-			say(w, line)
-		}
+	if time.Since(s.progress) >= every {
+		s.progress = time.Now()
+		_, _ = fmt.Fprintf(s.stderr, format, grouped(keys))
 	}
-	return step, func() {
-		if live && shown {
-			_, _ = io.WriteString(w, clearLine)
-		}
+}
+
+func (s *session) clearProgress() {
+	if _, ok := terminal(s.stderr); ok {
+		_, _ = io.WriteString(s.stderr, clearLine)
 	}
 }
 

@@ -70,18 +70,6 @@ func wait(seconds int64) string {
 	}
 }
 
-// bar draws used out of whole. Only nothing is empty, and only all is full.
-func bar(used, whole int64) string {
-	const width = 16
-	filled := width
-	if used < whole {
-		filled = min(max(int(float64(used)/float64(whole)*width), int(min(used, 1))), width-1)
-	} else if used == 0 {
-		filled = 0
-	}
-	return strings.Repeat("█", filled) + strings.Repeat("░", width-filled)
-}
-
 // columns aligns rows of as many cells, and leaves out a column that is empty.
 func columns(indent string, rows [][]string) (lines []string) {
 	var text strings.Builder

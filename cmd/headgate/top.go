@@ -1,137 +1,134 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/headgate/headgate/core/inspect"
 )
 
-const maxRows = 10_000
+const (
+	maxRows     = 10_000
+	maxSections = 200 // a program may make up a name for each check
+)
 
 type topReport struct {
 	Refused *record      `json:"refused"`
 	Rules   []ruleReport `json:"rules"`
-	Notes   notes        `json:"notes,omitempty"`
+	Notes   []string     `json:"notes,omitempty"`
 }
 
 type ruleReport struct {
 	Rule             string `json:"rule"`
 	Callers          int64  `json:"callers"`
 	ThrottledCallers int64  `json:"throttled_callers"`
-	Estimated        bool   `json:"estimated,omitempty"` // Callers is, and ThrottledCallers if it is as large
 	Heaviest         []row  `json:"heaviest"`
 	Throttled        []row  `json:"throttled"` // those locked out come first
-
-	throttledEstimated bool
 }
 
-func top(ctx context.Context, con console, opts *options) error {
-	switch {
-	case len(opts.args) > 0:
-		return usage("top takes no arguments; for one rule, pass --rule NAME")
-	case opts.rows < 1 || opts.rows > maxRows:
-		return usage("-n must be from 1 to " + grouped(maxRows))
-	case opts.interval < 100*time.Millisecond:
-		return usage("--interval must be at least 100ms")
-	}
-	l, err := limitsFrom(opts)
-	if err != nil {
-		return err
-	}
-	inspector, disconnect, err := connect(ctx, con, opts)
-	if err != nil {
-		return err
-	}
-	defer disconnect()
-	scan := func() (topReport, error) { return scanTop(ctx, con, inspector, l, opts.rows) }
-	if opts.watch {
-		return watch(ctx, con, opts, scan)
-	}
-	r, err := scan()
-	if err != nil {
-		return err
-	}
-	return con.show(opts, r)
+// sectionID names the counters that can be compared: one rule's, with one algorithm and period.
+type sectionID struct {
+	name, algorithm string
+	period          time.Duration
 }
 
-func scanTop(ctx context.Context, con console, inspector *inspect.Inspector, l *limits, rows int) (topReport, error) {
-	step, done := progress(con.stderr)
-	defer done()
-	query := inspect.Query{Name: l.only, Limits: l.of, Progress: step}
-	refusals, err := inspector.Refusals(ctx, query)
+func (a sectionID) compare(b sectionID) int {
+	return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.algorithm, b.algorithm), cmp.Compare(a.period, b.period))
+}
+
+type section struct{ heaviest, throttled ranking }
+
+func top(ctx context.Context, s *session) error {
+	if s.opts.watch {
+		return watch(ctx, s)
+	}
+	r, err := scanTop(ctx, s)
+	if err != nil {
+		return err
+	}
+	return s.show(r, true)
+}
+
+func scanTop(ctx context.Context, s *session) (topReport, error) {
+	s.notes, s.limits.confirmed = nil, nil // from the scan before, under --watch
+	sections := map[sectionID]*section{}
+	rank := func(c inspect.Counter) {
+		id := sectionID{c.Name, c.Algorithm, c.Period}
+		if sections[id] == nil && len(sections) == maxSections {
+			s.note("Only " + counted(maxSections, "rule") + " are shown: pass --rule for another.")
+			return
+		} else if sections[id] == nil {
+			sections[id] = &section{ranking{size: s.opts.rows, order: byUse}, ranking{size: s.opts.rows, order: byLockout}}
+		}
+		sections[id].heaviest.offer(c)
+		if c.LockedOut || s.limits.isFull(&c) {
+			sections[id].throttled.offer(c)
+		}
+	}
+	refusals, err := s.inspector.ScanWithRefusals(ctx, s.query(), rank)
 	if err != nil {
 		return topReport{}, err
 	}
-	l.learn(refusals)
-	leaders := newRankings(rows)
-	var refused []inspect.Counter
-	err = inspector.Scan(ctx, query, func(c inspect.Counter) {
-		leaders.add(c, l.throttled(&c))
-		if l.refusals[ruleAndKey{c.Name, c.Key}] != nil {
-			refused = append(refused, c)
+	s.limits.confirm(refusals)
+	for _, refusal := range refusals.Callers {
+		if s.limits.confirmed[refusal.RedisKey] {
+			rank(refusal.Counter) // during the scan, it was not yet known to be throttled
 		}
-	})
-	r := summarize(leaders, l)
-	r.Refused = l.record(refusals, refused, rows)
-	return r, err
+	}
+
+	r := topReport{Refused: newRecord(refusals, s.opts.rows), Rules: []ruleReport{}}
+	for _, id := range slices.SortedFunc(maps.Keys(sections), sectionID.compare) {
+		heaviest, throttled := &sections[id].heaviest, &sections[id].throttled
+		r.Rules = append(r.Rules, ruleReport{spell(id.name), heaviest.count(), throttled.count(), s.rows(heaviest.leaders), s.rows(throttled.leaders)})
+		s.noteUnknownLimits(heaviest.leaders)
+		if slices.ContainsFunc(heaviest.leaders, func(c inspect.Counter) bool { return !known(&c) }) {
+			s.note("Without a limit, a bar is relative to the heaviest caller, and only a lockout or a block counts as throttled.")
+		}
+	}
+	if len(r.Rules) == 0 {
+		s.note(s.unknownRule(ctx))
+	}
+	r.Notes = s.notes
+	return r, nil
 }
 
 // watch shows scan after scan: on a terminal in place, and otherwise one below the other. Ctrl-C is its usual end.
-func watch(ctx context.Context, con console, opts *options, scan func() (topReport, error)) error {
-	fd, live := terminal(con.stdout)
-	if live = live && !opts.json; live {
-		_, _ = io.WriteString(con.stdout, enterScreen+"\x1b[H")
-		defer func() { _, _ = io.WriteString(con.stdout, leaveScreen) }()
+func watch(ctx context.Context, s *session) error {
+	fd, isTerminal := terminal(s.stdout)
+	live := isTerminal && !s.opts.json
+	if live {
+		_, _ = io.WriteString(s.stdout, enterScreen)
+		defer func() { _, _ = io.WriteString(s.stdout, leaveScreen) }()
 	}
 	for {
 		start := time.Now()
-		r, err := scan()
-		if ctx.Err() != nil {
-			return nil
-		} else if err != nil {
-			return err
-		}
+		r, err := scanTop(ctx, s)
 		title := "headgate top at " + time.Now().Format(time.TimeOnly) + ", scanned in " + time.Since(start).Round(time.Millisecond).String()
-		if live {
-			draw(con.stdout, fd, append([]string{title + "; Ctrl-C ends it", ""}, r.lines()...))
-		} else {
-			if !opts.json {
-				say(con.stdout, "\n"+title)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err != nil:
+			return err
+		case live:
+			draw(s.stdout, fd, append([]string{title + "; Ctrl-C ends it", ""}, s.text(r)...))
+		default:
+			if !s.opts.json {
+				say(s.stdout, "\n"+title)
 			}
-			if err := con.show(opts, r); err != nil {
+			if err := s.show(r, true); err != nil {
 				return err
 			}
 		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(opts.interval):
+		case <-time.After(s.opts.interval):
 		}
 	}
-}
-
-func summarize(leaders *rankings, l *limits) topReport {
-	r := topReport{Rules: []ruleReport{}}
-	for _, id := range leaders.ids() {
-		s := leaders.sections[id]
-		rule := ruleReport{
-			Rule:     spell(id.name),
-			Heaviest: l.rows(s.heaviest.sorted(), &r.Notes), Throttled: l.rows(s.throttled.sorted(), &r.Notes),
-		}
-		rule.Callers, rule.Estimated = s.callers.count()
-		rule.ThrottledCallers, rule.throttledEstimated = s.throttledCallers.count()
-		r.Rules = append(r.Rules, rule)
-	}
-	if slices.ContainsFunc(r.Rules, ruleReport.lacksLimit) {
-		r.Notes.add("Without a limit, a bar is relative to the heaviest caller, and only a lockout or a block counts as throttled.")
-	}
-	if leaders.overflow {
-		r.Notes.add("Only " + counted(maxSections, "rule") + " are shown: pass --rule for another.")
-	}
-	return r
 }
 
 func (r topReport) lines() []string {
@@ -140,21 +137,16 @@ func (r topReport) lines() []string {
 		return append(lines, "", "No counter is in use under this prefix.")
 	}
 	for _, rule := range r.Rules {
-		lines = append(append(lines, ""), rule.lines()...)
+		lines = slices.Concat(lines, []string{""}, rule.lines())
 	}
-	return r.Notes.after(lines)
-}
-
-func (r ruleReport) lacksLimit() bool {
-	return slices.ContainsFunc(r.Heaviest, func(c row) bool { return c.Capacity == nil })
+	return lines
 }
 
 // lines lists the heaviest, and then the other throttled. The caller comes last, where its text can shift no column.
 func (r ruleReport) lines() []string {
-	about := map[bool]string{true: "about "}
-	title := r.Rule + " (" + r.Heaviest[0].shape + "): " + about[r.Estimated] + counted(r.Callers, "caller")
+	title := r.Rule + " (" + r.Heaviest[0].shape + "): " + counted(r.Callers, "caller")
 	if r.ThrottledCallers > 0 {
-		title += ", " + about[r.throttledEstimated] + grouped(r.ThrottledCallers) + " throttled"
+		title += ", " + grouped(r.ThrottledCallers) + " throttled"
 	}
 	var rows [][]string
 	listed := map[string]bool{}

@@ -69,20 +69,23 @@ func TestWatchFollowsUsageUntilInterrupted(t *testing.T) {
 	assert.Equal(t, exitOK, <-code)
 }
 
-func TestRankingsAreBoundedAndCountRepeatsOnce(t *testing.T) {
+func TestARankingKeepsItsLeadersAndCountsRepeatsOnce(t *testing.T) {
 	t.Parallel()
-	for callers, tolerance := range map[int]float64{1000: 0, 50_000: 2500} {
-		b := newRankings(2)
-		for i := range 2 * callers {
-			used := i * 7 % callers
-			key := fmt.Sprint(used)
-			b.add(inspect.Counter{Name: "r", Key: key, RedisKey: key, Used: int64(used), LockedOut: used == 3}, used == 3)
-		}
-		r := summarize(b, &limits{}).Rules[0]
-		assert.InDelta(t, callers, r.Callers, tolerance)
-		assert.Equal(t, tolerance > 0, r.Estimated)
-		assert.Equal(t, []int64{int64(callers - 1), int64(callers - 2)}, []int64{r.Heaviest[0].Used, r.Heaviest[1].Used})
-		assert.Equal(t, []string{"r 3 3 used"}, usages(r.Throttled))
-		assert.LessOrEqual(t, len(b.sections[b.ids()[0]].callers.sample), sampleSize)
+	const callers = 50_000
+	r := ranking{size: 2, order: byUse}
+	for i := range 2 * callers {
+		used := i * 7 % callers
+		r.offer(inspect.Counter{RedisKey: fmt.Sprint(used), Used: int64(used)})
 	}
+	assert.EqualValues(t, callers, r.count())
+	require.Len(t, r.leaders, 2)
+	assert.Equal(t, []int64{callers - 1, callers - 2}, []int64{r.leaders[0].Used, r.leaders[1].Used})
+}
+
+func TestTopAndStatusScanOnce(t *testing.T) {
+	s, server := standalone(t)
+	s.request(perUser, 1, peer, "alice")
+	s.run(exitOK, "top")
+	s.run(exitOK, "status", "alice")
+	assert.Contains(t, server.Client().Info(t.Context(), "commandstats").Val(), "cmdstat_scan:calls=2,")
 }

@@ -9,6 +9,13 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
+// Reset makes the counters' allowances whole, and lifts their lockouts and blocks. A quota keeps its previous period.
+// After an error, some may have been reset.
+func (in *Inspector) Reset(ctx context.Context, counters ...Counter) error {
+	_, err := in.change(ctx, algo.Reset, 1, counters)
+	return err
+}
+
 // Block is [core.Limiter.Block] for counters from Scan or Read, and returns them as they then stand.
 // After an error, some may have been blocked.
 //
@@ -34,7 +41,7 @@ func (in *Inspector) Adjust(ctx context.Context, by int64, c Counter) (Counter, 
 	}
 	var changed []Counter
 	var err error
-	if c.Used == 0 && c.Algorithm == algorithms[algo.Quota] {
+	if c.Used == 0 && c.kind() == algo.Quota {
 		changed, err = in.openPeriod(ctx, by, c)
 	} else {
 		changed, err = in.change(ctx, algo.Adjust, by, []Counter{c})
@@ -50,46 +57,29 @@ func (in *Inspector) openPeriod(ctx context.Context, by int64, c Counter) ([]Cou
 	if c.Hashed || c.Limit == (core.Limit{}) {
 		return nil, fmt.Errorf("headgate: the quota %q is not in use, and its period cannot start without its key and limit", c.Name)
 	}
-	limiter, err := core.New(core.Config{Redis: in.client, Prefix: in.prefix, Timeout: timeout, OnFailure: core.FailClosed})
-	if err != nil {
-		return nil, err
-	}
-	defer limiter.Close()
 	check := core.Check{Name: c.Name, Key: c.Key, Limit: c.Limit}
-	if err := limiter.Adjust(ctx, by, check); err != nil {
+	if err := in.limiter.Adjust(ctx, by, check); err != nil {
 		return nil, in.explain(err)
 	}
 	return in.Read(ctx, check)
 }
 
-// change applies mode to each counter, and then reads them again.
-func (in *Inspector) change(ctx context.Context, mode algo.Mode, amount int64, counters []Counter) ([]Counter, error) {
-	found := make([]stored, len(counters))
-	changes, peeks := make([]algo.Op, len(counters)), make([]algo.Op, len(counters))
-	for i, c := range counters {
-		counter, ok := in.parse(c.RedisKey)
-		if !ok || counter.Kind == algo.InFlight {
-			return nil, fmt.Errorf("headgate: %q is no counter under this prefix that can be blocked or adjusted", c.RedisKey)
+// change applies mode to each counter, and then reads them again. It touches no key that is not a counter's.
+func (in *Inspector) change(ctx context.Context, mode algo.Mode, amount int64, given []Counter) ([]Counter, error) {
+	var counters []Counter
+	for _, g := range given {
+		c, ok := in.parse(g.RedisKey)
+		if !ok {
+			return nil, fmt.Errorf("headgate: %q is no counter under this prefix", g.RedisKey)
 		}
-		counter.Name, counter.Key, counter.Hashed = c.Name, c.Key, c.Hashed
-		found[i] = counter
-		limit, spec := pick(&counter, []core.Limit{c.Limit})
-		peeks[i] = algo.Op{Spec: spec, Cost: 1}
-		changes[i] = algo.Op{Spec: spec, Cost: amount}
-		if amount < 0 && limit != (core.Limit{}) {
-			// A credit lifts a lockout only under a spec that has one. Its length plays no part.
-			changes[i].Lockout = 1
+		if c.kind() == algo.InFlight && mode != algo.Reset {
+			return nil, fmt.Errorf("headgate: %q counts requests in flight, and cannot be blocked or adjusted", g.RedisKey)
 		}
+		c.Name, c.Key, c.Hashed, c.Limit = g.Name, g.Key, g.Hashed, c.chooseLimit(g.Limit)
+		counters = append(counters, c)
 	}
-	if err := in.each(ctx, mode, found, changes); err != nil {
+	if _, err := in.apply(ctx, mode, amount, counters); err != nil || mode == algo.Reset {
 		return nil, err
 	}
-	if err := in.each(ctx, algo.Peek, found, peeks); err != nil {
-		return nil, err
-	}
-	changed := make([]Counter, len(counters))
-	for i, c := range counters {
-		changed[i] = describe(&found[i], c.Limit, &peeks[i])
-	}
-	return changed, nil
+	return in.peek(ctx, counters)
 }

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"slices"
 	"time"
 
 	"github.com/headgate/headgate/core"
@@ -24,40 +25,60 @@ type Counter struct {
 	Limit core.Limit
 	// Capacity is how much can be used before a request is refused. It includes a quota's overage.
 	Capacity, Used int64
-	// LockedOut is set while a lockout or a block lasts.
+	// LockedOut is set while a lockout or a block lasts, and LockedFor is what is left of it.
 	LockedOut bool
-	// RetryAfter is the wait until one more request fits; without a Limit, until the lockout ends.
+	LockedFor time.Duration
+	// RetryAfter is the wait until one more request fits. Without a Limit, it is LockedFor.
 	RetryAfter time.Duration
 	// ResetAfter is the wait until the allowance is whole. It is 0 for a token bucket without a Limit.
 	// A quota's is to the end that was stored with its last charge.
 	ResetAfter time.Duration
 }
 
-var algorithms = [...]string{
+var algorithms = []string{
 	algo.Bucket: "token bucket", algo.Fixed: "fixed window", algo.Sliding: "sliding window",
 	algo.Quota: "quota", algo.Log: "sliding log", algo.InFlight: "in flight",
 }
 
-// describe returns the counter that op peeked at.
-func describe(found *stored, limit core.Limit, op *algo.Op) Counter {
-	c := Counter{
-		Name: found.Name, Key: found.Key, Hashed: found.Hashed, RedisKey: found.redisKey.Text,
-		Algorithm: algorithms[op.Kind], Period: duration(op.Period),
-		Limit: limit, Used: op.Load(), LockedOut: op.Lock != 0,
+func (c *Counter) kind() algo.Kind { return algo.Kind(slices.Index(algorithms, c.Algorithm)) }
+
+// spec returns what Redis judges the counter by. Without a Limit everything fits, and a bucket does not refill.
+// It has no calendar: the limit's own would be wrong for every customer whom the service anchors at a billing date.
+func (c *Counter) spec() algo.Spec {
+	spec := algo.Spec{Kind: c.kind(), Period: c.Period.Microseconds(), Cap: algo.MaxCount}
+	if c.Limit != (core.Limit{}) {
+		spec.N, _ = c.Limit.Rate()
+		spec.Cap = c.Limit.Capacity()
 	}
-	known := limit != core.Limit{}
-	if known {
-		c.Capacity = op.Cap
+	return spec
+}
+
+// chooseLimit returns the one candidate that has the counter's algorithm and period, if there is exactly one.
+func (c *Counter) chooseLimit(candidates ...core.Limit) (chosen core.Limit) {
+	for _, limit := range candidates {
+		if _, period := limit.Rate(); algo.Kind(limit.Kind()) != c.kind() || period != c.Period {
+			continue
+		}
+		if chosen != (core.Limit{}) && chosen != limit {
+			return core.Limit{}
+		}
+		chosen = limit
 	}
+	return chosen
+}
+
+// setFigures takes the answer to a Peek.
+func (c *Counter) setFigures(op *algo.Op) {
+	c.Used, c.Capacity = op.Load(), c.Limit.Capacity()
+	c.LockedOut, c.LockedFor = op.Lock != 0, duration(op.Lock-op.Now)
 	if !op.Fits && op.Cap > 0 {
 		c.RetryAfter = duration(op.ReadyAt() - op.Now)
 	}
-	if known || op.Kind != algo.Bucket {
+	if c.Limit != (core.Limit{}) || op.Kind != algo.Bucket {
 		c.ResetAfter = duration(op.WholeAt() - op.Now)
 	}
-	return c
 }
 
 func duration(micros int64) time.Duration {
-	return time.Duration(min(micros, algo.Forever)) * time.Microsecond
+	return time.Duration(min(max(micros, 0), algo.Forever)) * time.Microsecond
 }

@@ -56,25 +56,22 @@ func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
 }
 
 func (in *Inspector) diagnose(ctx context.Context, node redis.UniversalClient) ([]Finding, error) {
-	trial, err := in.newTrial(ctx, node)
+	trip, err := roundTrip(ctx, node)
+	if err != nil {
+		return nil, in.explain(err)
+	}
+	caller, err := in.testCaller(ctx, node)
 	if err != nil {
 		return nil, err
 	}
-	missing, readOnly, err := trial.rights(ctx)
+	missing, readOnly, err := in.missingRights(ctx, node, caller)
 	if err != nil {
 		return nil, err
 	}
-	scripts := Finding{Check: "scripts", Verdict: OK, Detail: "a limit of 1 admitted one request and refused the next"}
-	if fix, err := trial.decide(ctx); err != nil {
-		scripts.Verdict, scripts.Detail, scripts.Fix = Failed, strings.TrimPrefix(err.Error(), "headgate: "), fix
-	}
+	scripts := in.testScripts(ctx, caller)
 	rights := Finding{Check: "rights", Verdict: OK, Detail: "the user has every right that a limiter needs"}
 	if rules := strings.Join(missing, " "); rules != "" {
 		rights.Verdict, rights.Detail, rights.Fix = Failed, "the user lacks "+rules, "ACL SETUSER <user> "+rules
-	}
-	trip, err := roundTrip(ctx, node)
-	if err != nil {
-		return nil, err
 	}
 	return []Finding{scripts, rights, writable(ctx, node, readOnly, scripts.Verdict == OK), eviction(ctx, node), trip}, nil
 }
@@ -126,12 +123,14 @@ func info(ctx context.Context, node redis.UniversalClient, section string) map[s
 	return fields
 }
 
+// roundTrip fails if the node gives no answer, or refuses the password.
 func roundTrip(ctx context.Context, node redis.UniversalClient) (Finding, error) {
 	const slow = 25 * time.Millisecond // a tenth of a limiter's default timeout
 	var times [9]time.Duration
 	for i := range times {
 		start := time.Now()
-		if err := node.Time(ctx).Err(); err != nil && !isReply(err) { // a refusal has made the trip too
+		// A command that is denied has made the trip too.
+		if err := node.Time(ctx).Err(); err != nil && (!isReply(err) || redis.IsAuthError(err)) {
 			return Finding{}, err
 		}
 		times[i] = time.Since(start)

@@ -1,15 +1,17 @@
-// Package inspect looks into the Redis behind a [core.Limiter]: it lists and clears counters, lists quotas' closed
-// periods, and checks that the server is fit for them. It is what the headgate command is made of.
+// Package inspect looks into the Redis behind a [core.Limiter]: it lists and changes counters, lists recent refusals
+// and closed periods, and checks that the server is fit for them. It is what the headgate command is made of.
 //
 // Every figure comes from the limiter's own script and Redis's clock. There is no failure policy: if Redis fails, so
 // does the call.
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -27,6 +29,8 @@ type Inspector struct {
 	client redis.UniversalClient
 	prefix string
 	store  *redisstore.Store
+	// limiter checks the client and the prefix, and starts a quota's period, which takes a calendar.
+	limiter *core.Limiter
 }
 
 // New takes the Redis and Prefix of a [core.Config]. It does no I/O.
@@ -34,11 +38,10 @@ func New(client redis.UniversalClient, prefix string) (*Inspector, error) {
 	if client == nil {
 		return nil, errors.New("headgate: there is no Redis client to inspect")
 	}
-	limiter, err := core.New(core.Config{Redis: client, Prefix: prefix}) // for its checks of both
+	limiter, err := core.New(core.Config{Redis: client, Prefix: prefix, Timeout: timeout, OnFailure: core.FailClosed})
 	if err != nil {
 		return nil, err
 	}
-	defer limiter.Close()
 	quiet := slog.New(slog.DiscardHandler)
 	prefix = redisstore.Prefix(prefix)
 	return &Inspector{client, prefix, redisstore.New(redisstore.Config{
@@ -49,88 +52,74 @@ func New(client redis.UniversalClient, prefix string) (*Inspector, error) {
 		OnHealth:   func(string, error) {},
 		OnBatch:    func(int) {},
 		NoReceipts: true,
-	})}, nil
+	}), limiter}, nil
 }
 
 // Close stops the inspector's goroutines. It leaves the Redis client open.
-func (in *Inspector) Close() { in.store.Close() }
-
-// Query picks counters. Its zero value picks all, and knows no limits.
-type Query struct {
-	// Name and Keys are as in [core.Check]; left empty, any will do. A key may also be a hashed [Counter]'s.
-	Name string
-	Keys []string
-	// Limits returns the limits that a caller may be under. A counter is judged by the one that has its algorithm and
-	// period, and by none if several differ.
-	Limits func(name, key string) []core.Limit
-	// Progress hears after each step about how many of Redis's keys have been looked at.
-	Progress func(keys int64)
-}
-
-// Scan calls visit for each counter that is in use or locked out, on every master. It works in steps of a few hundred
-// keys and remembers none, so as with Redis's SCAN a counter may be visited twice. It needs the ACL right +scan.
-func (in *Inspector) Scan(ctx context.Context, q Query, visit func(Counter)) error {
-	var total int64
-	var ops []algo.Op
-	var limits []core.Limit
-	return in.scanKeys(ctx, q, in.parse, func(found []stored, looked int) error {
-		ops, limits = ops[:0], limits[:0]
-		for i := range found {
-			var candidates []core.Limit
-			if q.Limits != nil {
-				candidates = q.Limits(found[i].Name, found[i].Key)
-			}
-			limit, spec := pick(&found[i], candidates)
-			ops, limits = append(ops, algo.Op{Spec: spec, Cost: 1}), append(limits, limit)
-		}
-		if err := in.each(ctx, algo.Peek, found, ops); err != nil {
-			return err
-		}
-		for i := range found {
-			if c := describe(&found[i], limits[i], &ops[i]); c.Used > 0 || c.LockedOut {
-				visit(c)
-			}
-		}
-		if total += int64(looked); q.Progress != nil {
-			q.Progress(total)
-		}
-		return ctx.Err()
-	})
+func (in *Inspector) Close() {
+	in.store.Close()
+	in.limiter.Close()
 }
 
 // Read returns the counter of each check, used or not, without a scan. An unlimited check has none.
 func (in *Inspector) Read(ctx context.Context, checks ...core.Check) ([]Counter, error) {
-	var found []stored
-	var ops []algo.Op
-	var limits []core.Limit
+	var counters []Counter
 	for _, check := range checks {
 		if err := check.Limit.Validate(); err != nil {
 			return nil, fmt.Errorf("headgate: check %q: %w", check.Name, err)
 		}
-		if op := (algo.Op{Name: check.Name, Key: check.Key, Spec: specOf(check.Limit), Cost: 1}); op.Kind != 0 {
-			found, ops, limits = append(found, in.locate(&op)), append(ops, op), append(limits, check.Limit)
+		if kind := check.Limit.Kind(); kind != 0 {
+			c := Counter{Name: check.Name, Key: check.Key, Algorithm: algorithms[kind], Limit: check.Limit}
+			_, c.Period = check.Limit.Rate()
+			c.RedisKey = in.store.Key(&algo.Op{Name: c.Name, Key: c.Key, Spec: c.spec()}).Text
+			counters = append(counters, c)
 		}
 	}
-	if err := in.each(ctx, algo.Peek, found, ops); err != nil {
+	return in.peek(ctx, counters)
+}
+
+// peek fills in the counters' figures, and returns them.
+func (in *Inspector) peek(ctx context.Context, counters []Counter) ([]Counter, error) {
+	ops, err := in.apply(ctx, algo.Peek, 1, counters)
+	if err != nil {
 		return nil, err
 	}
-	counters := make([]Counter, len(ops))
-	for i := range ops {
-		counters[i] = describe(&found[i], limits[i], &ops[i])
+	for i := range counters {
+		counters[i].setFigures(&ops[i])
 	}
 	return counters, nil
 }
 
-// Reset makes the counters' allowances whole, and lifts their lockouts and blocks. A quota keeps its previous period.
-// After an error, some may have been reset.
-func (in *Inspector) Reset(ctx context.Context, counters ...Counter) error {
-	found, ops := make([]stored, len(counters)), make([]algo.Op, len(counters))
-	for i, c := range counters {
-		var ok bool
-		if found[i], ok = in.parse(c.RedisKey); !ok {
-			return fmt.Errorf("headgate: %q is no counter under this prefix", c.RedisKey)
-		}
-		ops[i] = algo.Op{Spec: unknownLimit(&found[i]), Cost: 1}
+// workers is how many counters are asked for at once. They share round trips, and fill about one run of the script.
+const workers = 250
+
+// apply does mode to each counter on its own, and returns Redis's answers.
+func (in *Inspector) apply(ctx context.Context, mode algo.Mode, amount int64, counters []Counter) ([]algo.Op, error) {
+	ops := make([]algo.Op, len(counters))
+	errs := make([]error, min(len(counters), workers))
+	var group sync.WaitGroup
+	for worker := range errs {
+		group.Go(func() {
+			for i := worker; i < len(ops) && errs[worker] == nil; i += workers {
+				c := &counters[i]
+				ops[i] = algo.Op{Spec: c.spec(), Cost: amount}
+				if amount < 0 && c.Limit != (core.Limit{}) {
+					// A credit lifts a lockout only under a spec that has one. Its length plays no part.
+					ops[i].Lockout = 1
+				}
+				tag, _ := in.cutTag(c.RedisKey)
+				_, errs[worker] = in.store.DoAt(ctx, mode, redisstore.Key{Text: c.RedisKey, Tag: tag}, &ops[i])
+			}
+		})
 	}
-	return in.each(ctx, algo.Reset, found, ops)
+	group.Wait()
+	return ops, in.explain(cmp.Or(errs...))
+}
+
+// explain adds the remedy to an error.
+func (in *Inspector) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w; %s", err, redisstore.Remedy(err, in.prefix))
 }

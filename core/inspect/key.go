@@ -10,67 +10,59 @@ import (
 	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
-// stored is a counter as its Redis key describes it: the inverse of redisstore.KeyOf.
-type stored struct {
-	redisKey redisstore.Key
-	// Name and Key are as in a check. One that was too long is its hash, and Hashed says so of Key.
-	Name, Key string
-	Hashed    bool
-	Kind      algo.Kind
-	Period    int64
-}
-
-// locate returns op's counter.
-func (in *Inspector) locate(op *algo.Op) stored {
-	return stored{redisKey: redisstore.KeyOf(in.prefix, op), Name: op.Name, Key: op.Key, Kind: op.Kind, Period: op.Period}
-}
-
-// parse reads a Redis key. It reports false for all that redisstore.KeyOf cannot have made, such as receipts.
-func (in *Inspector) parse(key string) (c stored, ok bool) {
+// cutTag returns the hash tag of a Redis key, and what follows it. The tag is "" if the key is not under the prefix.
+func (in *Inspector) cutTag(key string) (tag, rest string) {
 	rest, ours := strings.CutPrefix(key, in.prefix+"{")
-	tag, rest, closed := strings.Cut(rest, "}")
-	colon := strings.LastIndexByte(rest, ':')
-	if !ours || !closed || tag == "" || colon < 0 {
-		return c, false
+	if !ours {
+		return "", ""
 	}
-	c.redisKey = redisstore.Key{Text: key, Tag: tag}
-	if c.Kind, c.Period, ok = parseShape(rest[colon+1:]); !ok {
-		return c, false
-	}
-	c.Name, c.Key, c.Hashed = rest[:colon], tag, isHash(tag)
-
-	// Naming it again rejects every other spelling. A hash stands aside, as nothing gives it back.
-	op, wantTag, wantName := algo.Op{Spec: algo.Spec{Kind: c.Kind, Period: c.Period}}, "%", ""
-	if !c.Hashed {
-		op.Key, _ = url.PathUnescape(tag) // empty for "%", as it should be
-		c.Key, wantTag = op.Key, tag
-	}
-	if !isHash(c.Name) {
-		op.Name, _ = url.PathUnescape(c.Name)
-		c.Name, wantName = op.Name, c.Name
-	}
-	return c, redisstore.KeyOf("", &op).Text == "{"+wantTag+"}"+wantName+rest[colon:]
+	tag, rest, _ = strings.Cut(rest, "}")
+	return tag, rest
 }
+
+// parse is the inverse of redisstore.KeyOf. It reports false for a key that KeyOf cannot have made, such as a receipt.
+func (in *Inspector) parse(key string) (Counter, bool) {
+	tag, rest := in.cutTag(key)
+	colon := strings.LastIndexByte(rest, ':')
+	if tag == "" || colon < 0 {
+		return Counter{}, false
+	}
+	kind, period, shapeOK := parseShape(rest[colon+1:])
+	name, nameOK := unescape(rest[:colon])
+	caller, callerOK := unescape(tag)
+	c := Counter{Name: name, Key: caller, Hashed: isHash(tag), RedisKey: key, Algorithm: algorithms[kind], Period: duration(period)}
+	return c, shapeOK && nameOK && (callerOK || tag == "%") // that is the tag of an empty key
+}
+
+// unescape is the inverse of redisstore.AppendEscaped, and rejects every other spelling. A hash stays as it is.
+func unescape(part string) (text string, ok bool) {
+	if isHash(part) {
+		return part, true
+	}
+	text, _ = url.PathUnescape(part)
+	return text, escape(text) == part
+}
+
+func escape(text string) string { return string(redisstore.AppendEscaped(make([]byte, 0, 64), text)) }
 
 // parseShape reads a key's last part, such as "l15m".
 func parseShape(text string) (kind algo.Kind, period int64, ok bool) {
-	if text == "" {
-		return 0, 0, false
+	if len(text) < 3 {
+		return algo.InFlight, 0, text == string(redisstore.KindLetters[algo.InFlight])
 	}
 	kind = algo.Kind(max(strings.IndexByte(redisstore.KindLetters, text[0]), 0))
-	if kind == 0 || kind == algo.InFlight || len(text) < 3 {
-		return kind, 0, kind == algo.InFlight
-	}
-	n, err := strconv.ParseInt(text[1:len(text)-1], 10, 64)
+	n, _ := strconv.ParseInt(text[1:len(text)-1], 10, 64)
 	for _, unit := range redisstore.PeriodUnits {
-		if err == nil && unit.Letter == text[len(text)-1] && n > 0 && n <= algo.MaxPeriod/unit.Micros {
-			return kind, n * unit.Micros, true
+		if unit.Letter == text[len(text)-1] && n <= algo.MaxPeriod/unit.Micros {
+			period = n * unit.Micros
 		}
 	}
-	return 0, 0, false
+	// Spelling it again rejects "60m" for "1h".
+	again := redisstore.KeyOf("", &algo.Op{Spec: algo.Spec{Kind: kind, Period: period}})
+	return kind, period, kind != 0 && kind != algo.InFlight && again.Text == "{%}:"+text
 }
 
-var hashLen = len(redisstore.AppendEscaped(nil, strings.Repeat("x", redisstore.MaxPart+1)))
+var hashLen = len(escape(strings.Repeat("x", redisstore.MaxPart+1)))
 
 func isHash(part string) bool {
 	if len(part) != hashLen || part[0] != '#' {

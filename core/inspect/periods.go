@@ -31,63 +31,34 @@ func (in *Inspector) ScanClosed(ctx context.Context, q Query, from, until time.T
 	if !from.Before(until) {
 		return fmt.Errorf("headgate: no period can end from %v until %v: the first time must be the earlier", from, until)
 	}
-	var total int64
 	seen := map[string]bool{}
-	page := func(found []stored, looked int) error {
-		var unseen []stored
-		for _, c := range found {
-			if !seen[c.redisKey.Text] {
-				seen[c.redisKey.Text] = true
-				unseen = append(unseen, c)
+	step := func(keys []string) error {
+		for i := range keys {
+			keys[i] = strings.TrimSuffix(keys[i], redisstore.PreviousSuffix) // that key can outlive the counter's own
+		}
+		var quotas []Counter
+		for _, c := range in.pick(Query{Name: q.Name, Keys: q.Keys}, keys) {
+			if c.kind() == algo.Quota && !seen[c.RedisKey] {
+				seen[c.RedisKey] = true
+				quotas = append(quotas, c)
 			}
 		}
-		periods, err := in.lastClosed(ctx, unseen)
+		ops, err := in.apply(ctx, algo.Usage, 1, quotas)
 		if err != nil {
 			return err
 		}
-		for _, p := range periods {
-			if p.Used > 0 && !p.End.Before(from) && p.End.Before(until) {
-				visit(p)
+		for i, c := range quotas {
+			end, used := time.UnixMicro(ops[i].Previous.End).UTC(), ops[i].Previous.Used
+			if used > 0 && !end.Before(from) && end.Before(until) {
+				visit(ClosedPeriod{Name: c.Name, Key: c.Key, Hashed: c.Hashed, Period: c.Period, End: end, Used: used})
 			}
 		}
-		total += int64(looked)
-		if q.Progress != nil {
-			q.Progress(total)
-		}
-		return ctx.Err()
+		return nil
 	}
-
-	if err := in.scanKeys(ctx, q, in.parseQuota, page); err != nil {
+	if err := in.scanKeys(ctx, q, step); err != nil {
 		return err
 	}
 	// A Reset moves a closed period from the counter to the key beside it. SCAN may miss both keys
 	// if that happens while it runs, so a second pass looks for such callers.
-	return in.scanKeys(ctx, q, in.parseQuota, page)
-}
-
-// parseQuota returns the quota that a Redis key belongs to. The key may be the counter's own, or that of
-// its previous period, which can outlive it.
-func (in *Inspector) parseQuota(key string) (stored, bool) {
-	c, ok := in.parse(strings.TrimSuffix(key, redisstore.PreviousSuffix))
-	return c, ok && c.Kind == algo.Quota
-}
-
-// lastClosed reads each quota's last closed period. Its Used is 0 if there is none.
-func (in *Inspector) lastClosed(ctx context.Context, quotas []stored) ([]ClosedPeriod, error) {
-	ops := make([]algo.Op, len(quotas))
-	for i := range quotas {
-		ops[i] = algo.Op{Spec: unknownLimit(&quotas[i]), Cost: 1}
-	}
-	if err := in.each(ctx, algo.Usage, quotas, ops); err != nil {
-		return nil, err
-	}
-	periods := make([]ClosedPeriod, len(quotas))
-	for i, c := range quotas {
-		last := ops[i].Previous
-		periods[i] = ClosedPeriod{
-			Name: c.Name, Key: c.Key, Hashed: c.Hashed, Period: duration(c.Period),
-			End: time.UnixMicro(last.End).UTC(), Used: last.Used,
-		}
-	}
-	return periods, nil
+	return in.scanKeys(ctx, q, step)
 }

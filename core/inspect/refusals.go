@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/headgate/headgate/core"
@@ -23,89 +24,77 @@ type Refusals struct {
 
 // Refusal is one counter's refusals, in all processes. A reset does not erase it.
 type Refusal struct {
-	Name, Key string // as in [Counter]
-	Hashed    bool
-	RedisKey  string
-
-	// Limit is the one that applied to the last refusal. It is zero if this release cannot read it.
-	Limit core.Limit
+	// Counter is how it stands now, under the limit of the last refusal. The service may have changed that limit since.
+	Counter
 	// Count is how many there have been since the first, with no pause of five minutes in a process.
 	Count             int64
 	FirstAgo, LastAgo time.Duration
-	// RetryAfter is what is left of the last refusal's wait.
-	RetryAfter time.Duration
 }
 
-// Refusals returns the refusals of the counters that q picks by Name and Keys. It needs the ACL right +scan.
-func (in *Inspector) Refusals(ctx context.Context, q Query) (Refusals, error) {
-	reports, err := in.reports(ctx)
-	if err != nil {
-		return Refusals{}, err
-	}
-	now, err := in.now(ctx)
-	if err != nil {
-		return Refusals{}, err
-	}
-	var result Refusals
-	totals := map[string]refused.Caller{}
-	for _, report := range reports {
-		result.Partial = result.Partial || report.Partial
-		for _, c := range report.Callers {
-			if now-c.Last <= refused.Memory.Microseconds() {
-				totals[c.Key] = addUp(totals[c.Key], c)
+// ScanWithRefusals is [Inspector.Scan], and also returns the refusals of the counters that q picks by Name and Keys.
+// It finds both in one pass over the keys.
+func (in *Inspector) ScanWithRefusals(ctx context.Context, q Query, visit func(Counter)) (Refusals, error) {
+	reportKeys := map[string]bool{}
+	err := in.scanKeys(ctx, q, func(keys []string) error {
+		for _, key := range keys {
+			if strings.HasPrefix(key, in.prefix+refused.KeyStart) {
+				reportKeys[key] = true
 			}
 		}
+		return in.visitUsed(ctx, q, keys, visit)
+	})
+	if err != nil {
+		return Refusals{}, err
 	}
-	f := newFilter(q.Name, q.Keys)
-	for _, key := range slices.Sorted(maps.Keys(totals)) {
-		counter, ok := in.parse(key)
-		if !ok || !f.admit(&counter) {
-			continue
-		}
-		c := totals[key]
-		limit, _ := core.ParseLimit(c.Limit)
-		result.Callers = append(result.Callers, Refusal{
-			Name: counter.Name, Key: counter.Key, Hashed: counter.Hashed, RedisKey: key, Limit: limit, Count: c.Count,
-			FirstAgo: duration(max(now-c.First, 0)), LastAgo: duration(max(now-c.Last, 0)), RetryAfter: duration(max(c.Ready-now, 0)),
-		})
+	// Redis's clock comes with the answer to any Peek.
+	clock := algo.Op{Spec: algo.Spec{Kind: algo.Fixed, Period: algo.Second}, Cost: 1}
+	if _, err := in.store.DoAt(ctx, algo.Peek, in.store.Key(&clock), &clock); err != nil {
+		return Refusals{}, in.explain(err)
+	}
+	totals, partial, err := in.addUpReports(ctx, reportKeys, clock.Now-refused.Memory.Microseconds())
+	if err != nil {
+		return Refusals{}, err
+	}
+	counters := in.pick(q, slices.Sorted(maps.Keys(totals)))
+	for i, c := range counters {
+		limit, _ := core.ParseLimit(totals[c.RedisKey].Limit) // it is zero if this release cannot read it
+		counters[i].Limit = c.chooseLimit(limit)
+	}
+	counters, err = in.peek(ctx, counters)
+	result := Refusals{Partial: partial}
+	for _, c := range counters {
+		total := totals[c.RedisKey]
+		result.Callers = append(result.Callers, Refusal{c, total.Count, duration(clock.Now - total.First), duration(clock.Now - total.Last)})
 	}
 	slices.SortStableFunc(result.Callers, func(a, b Refusal) int { return cmp.Compare(b.Count, a.Count) })
-	return result, nil
+	return result, err
 }
 
-// addUp adds one process's refusals to those of others, which may be zero.
-func addUp(total, c refused.Caller) refused.Caller {
-	sum := total
-	if c.Last >= total.Last {
-		sum = c
-	}
-	sum.Count = total.Count + c.Count
-	sum.First = min(cmp.Or(total.First, c.First), c.First)
-	return sum
-}
-
-// reports returns every process's report, by its key. It leaves out what it cannot read.
-func (in *Inspector) reports(ctx context.Context) (map[string]refused.Report, error) {
-	reports := map[string]refused.Report{}
-	err := in.scanPattern(ctx, globEscaper.Replace(in.prefix+refused.KeyStart)+"*", func(keys []string, _ int) error {
-		for _, key := range keys {
-			values, err := in.client.MGet(ctx, key).Result() // a limiter's user has no right to GET
-			if err != nil {
-				return in.explain(err)
-			}
-			var report refused.Report
-			if text, ok := values[0].(string); ok && json.Unmarshal([]byte(text), &report) == nil {
-				reports[key] = report
-			}
+// addUpReports returns each counter's refusals in all processes, by its key. It leaves out a report that it cannot read.
+func (in *Inspector) addUpReports(ctx context.Context, keys map[string]bool, since int64) (totals map[string]refused.Caller, partial bool, err error) {
+	totals = map[string]refused.Caller{}
+	for key := range keys {
+		values, err := in.client.MGet(ctx, key).Result() // a limiter's user has no right to GET
+		if err != nil {
+			return nil, false, in.explain(err)
 		}
-		return nil
-	})
-	return reports, err
-}
-
-// now returns Redis's clock, which comes with the answer to any Peek.
-func (in *Inspector) now(ctx context.Context) (int64, error) {
-	op := algo.Op{Spec: algo.Spec{Kind: algo.Fixed, Period: algo.Second}, Cost: 1}
-	_, err := in.store.DoAt(ctx, algo.Peek, in.store.Key(&op), &op)
-	return op.Now, in.explain(err)
+		var report refused.Report
+		if text, ok := values[0].(string); !ok || json.Unmarshal([]byte(text), &report) != nil {
+			continue
+		}
+		partial = partial || report.Partial
+		for _, c := range report.Callers {
+			if c.Last < since {
+				continue
+			}
+			total := totals[c.Key]
+			if c.Last >= total.Last {
+				total.Last, total.Limit = c.Last, c.Limit
+			}
+			total.First = min(cmp.Or(total.First, c.First), c.First)
+			total.Count += c.Count
+			totals[c.Key] = total
+		}
+	}
+	return totals, partial, nil
 }

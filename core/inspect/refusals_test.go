@@ -23,7 +23,7 @@ func call(t *testing.T, limiter *core.Limiter, times int, checks ...core.Check) 
 }
 
 func refusals(t *testing.T, inspector *inspect.Inspector, q inspect.Query) inspect.Refusals {
-	found, err := inspector.Refusals(t.Context(), q)
+	found, err := inspector.ScanWithRefusals(t.Context(), q, func(inspect.Counter) {})
 	require.NoError(t, err)
 	return found
 }

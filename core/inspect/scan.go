@@ -1,27 +1,130 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/core/internal/redisstore"
 )
+
+// Query picks counters. Its zero value picks all, and knows no limits.
+type Query struct {
+	// Name and Keys are as in [core.Check]; left empty, any will do. A key may also be a hashed [Counter]'s.
+	Name string
+	Keys []string
+	// Limits returns the limits that a caller may be under. A counter is judged by the one that has its algorithm and
+	// period, and by none if several differ.
+	Limits func(name, key string) []core.Limit
+	// Progress hears after each step about how many of Redis's keys have been looked at.
+	Progress func(keys int64)
+}
+
+// Scan calls visit for each counter that is in use or locked out, on every master. It works in steps of a few hundred
+// keys and remembers none, so as with Redis's SCAN a counter may be visited twice. It needs the ACL right +scan.
+func (in *Inspector) Scan(ctx context.Context, q Query, visit func(Counter)) error {
+	return in.scanKeys(ctx, q, func(keys []string) error { return in.visitUsed(ctx, q, keys, visit) })
+}
+
+// Names returns the names that Redis has counters under, in use or not, in order. It needs the ACL right +scan.
+func (in *Inspector) Names(ctx context.Context) ([]string, error) {
+	names := map[string]bool{}
+	err := in.scanKeys(ctx, Query{}, func(keys []string) error {
+		for _, key := range keys {
+			if c, ok := in.parse(strings.TrimSuffix(key, redisstore.PreviousSuffix)); ok {
+				names[c.Name] = true
+			}
+		}
+		return nil
+	})
+	return slices.Sorted(maps.Keys(names)), err
+}
+
+// visitUsed is one step of Scan.
+func (in *Inspector) visitUsed(ctx context.Context, q Query, keys []string, visit func(Counter)) error {
+	counters, err := in.peek(ctx, in.pick(q, keys))
+	for _, c := range counters {
+		if c.Used > 0 || c.LockedOut {
+			visit(c)
+		}
+	}
+	return err
+}
+
+// pick returns the counters that q picks among Redis keys, with no figures yet. It puts q's text in place of a hash.
+func (in *Inspector) pick(q Query, keys []string) (counters []Counter) {
+	wanted := map[string]string{} // by tag
+	for _, key := range q.Keys {
+		wanted[cmp.Or(escape(key), "%")] = key
+		if isHash(key) {
+			wanted[key] = key
+		}
+	}
+	storedName, _ := unescape(escape(q.Name))
+	for _, key := range keys {
+		tag, _ := in.cutTag(key)
+		caller, isWanted := wanted[tag]
+		if !isWanted && len(wanted) > 0 {
+			continue
+		}
+		c, ok := in.parse(key)
+		if !ok || (q.Name != "" && c.Name != storedName) {
+			continue
+		}
+		c.Name = cmp.Or(q.Name, c.Name)
+		if isWanted && caller != c.Key {
+			c.Key, c.Hashed = caller, false
+		}
+		if q.Limits != nil {
+			c.Limit = c.chooseLimit(q.Limits(c.Name, c.Key)...)
+		}
+		counters = append(counters, c)
+	}
+	return counters
+}
 
 // scanStep is how many keys one SCAN looks at, which takes Redis about as long as a full batch does.
 const scanStep = 500
 
-// callersAtOnce fill about one run of the script.
-const callersAtOnce = 250
-
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
+
+// scanKeys passes all keys under the prefix to step, a few hundred at a time. As with SCAN, a key may come twice.
+func (in *Inspector) scanKeys(ctx context.Context, q Query, step func(keys []string) error) error {
+	nodes, err := in.masters(ctx)
+	if err != nil {
+		return err
+	}
+	var seen int64
+	for _, node := range nodes {
+		for cursor, more := uint64(0), true; more; more = cursor != 0 {
+			var keys []string
+			keys, cursor, err = node.Scan(ctx, cursor, globEscaper.Replace(in.prefix)+"{*", scanStep).Result()
+			if redis.IsPermissionError(err) {
+				return fmt.Errorf("%w; give the user the ACL right +scan", err)
+			} else if err != nil {
+				return in.explain(err)
+			}
+			if err := step(keys); err != nil {
+				return err
+			}
+			seen += int64(len(keys))
+			if cursor != 0 {
+				seen += int64(max(scanStep-len(keys), 0)) // those that are not under the prefix
+			}
+			if q.Progress != nil {
+				q.Progress(seen)
+			}
+		}
+	}
+	return ctx.Err()
+}
 
 // masters returns a client for each node that holds counters, by address.
 func (in *Inspector) masters(ctx context.Context) ([]redis.UniversalClient, error) {
@@ -49,126 +152,4 @@ func (in *Inspector) masters(ctx context.Context) ([]redis.UniversalClient, erro
 		sorted = append(sorted, nodes[addr])
 	}
 	return sorted, in.explain(err)
-}
-
-// scanKeys calls page after each step with the counters that parse accepts and q picks, perhaps none, and about
-// how many keys it looked at. As with SCAN, a counter may come twice.
-func (in *Inspector) scanKeys(ctx context.Context, q Query, parse func(key string) (stored, bool), page func(found []stored, looked int) error) error {
-	f := newFilter(q.Name, q.Keys)
-	var found []stored
-	return in.scanPattern(ctx, globEscaper.Replace(in.prefix)+"{"+f.tagPattern()+"}*", func(keys []string, looked int) error {
-		found = found[:0]
-		for _, key := range keys {
-			if c, ok := parse(key); ok && f.admit(&c) {
-				found = append(found, c)
-			}
-		}
-		return page(found, looked)
-	})
-}
-
-// scanPattern is scanKeys for the Redis keys that match a pattern.
-func (in *Inspector) scanPattern(ctx context.Context, pattern string, page func(keys []string, looked int) error) error {
-	nodes, err := in.masters(ctx)
-	if err != nil {
-		return err
-	}
-	for _, node := range nodes {
-		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			var keys []string
-			keys, cursor, err = node.Scan(ctx, cursor, pattern, scanStep).Result()
-			if redis.IsPermissionError(err) {
-				return fmt.Errorf("%w; give the user the ACL right +scan", err)
-			} else if err != nil {
-				return in.explain(err)
-			}
-			looked := len(keys)
-			if cursor != 0 {
-				looked = max(looked, scanStep)
-			}
-			if err := page(keys, looked); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// filter picks counters by name and key, and restores those that were hashed.
-type filter struct {
-	name, storedName string
-	keys             map[string]string // by tag
-}
-
-func newFilter(name string, keys []string) filter {
-	f := filter{name: name, storedName: name, keys: map[string]string{}}
-	if len(name) > redisstore.MaxPart {
-		f.storedName = string(redisstore.AppendEscaped(nil, name))
-	}
-	for _, key := range keys {
-		f.keys[redisstore.KeyOf("", &algo.Op{Key: key}).Tag] = key
-		if isHash(key) {
-			f.keys[key] = key
-		}
-	}
-	return f
-}
-
-// tagPattern matches every wanted tag by the end that they share, so that one pass finds them all.
-func (f filter) tagPattern() string {
-	tags := slices.Collect(maps.Keys(f.keys))
-	if len(tags) == 0 {
-		return "*"
-	}
-	end := tags[0]
-	for _, tag := range tags {
-		for !strings.HasSuffix(tag, end) {
-			end = end[1:]
-		}
-	}
-	return "*" + globEscaper.Replace(end)
-}
-
-func (f filter) admit(c *stored) bool {
-	if f.name != "" {
-		if c.Name != f.storedName {
-			return false
-		}
-		c.Name = f.name
-	}
-	key, wanted := f.keys[c.redisKey.Tag]
-	if wanted && key != c.Key {
-		c.Key, c.Hashed = key, false
-	}
-	return wanted || len(f.keys) == 0
-}
-
-// each applies mode to each counter on its own, under the spec of the op at its index.
-func (in *Inspector) each(ctx context.Context, mode algo.Mode, counters []stored, ops []algo.Op) error {
-	// Many callers at once, so that they share round trips on every topology.
-	errs := make([]error, min(len(ops), callersAtOnce))
-	var next atomic.Int64
-	var callers sync.WaitGroup
-	for n := range errs {
-		callers.Go(func() {
-			for i := int(next.Add(1)) - 1; i < len(ops) && errs[n] == nil; i = int(next.Add(1)) - 1 {
-				_, errs[n] = in.store.DoAt(ctx, mode, counters[i].redisKey, &ops[i])
-			}
-		})
-	}
-	callers.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return in.explain(err)
-		}
-	}
-	return nil
-}
-
-// explain adds the remedy to an error.
-func (in *Inspector) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w; %s", err, redisstore.Remedy(err, in.prefix))
 }

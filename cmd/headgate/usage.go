@@ -28,55 +28,37 @@ type closedPeriod struct {
 	Used   int64     `json:"used"`
 }
 
-func exportPeriods(ctx context.Context, con console, opts *options) error {
-	until := cmp.Or(opts.until, time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC))
-	switch {
-	case opts.csv && opts.json:
-		return usage("pass --csv or --json, not both")
-	case !opts.from.Before(until):
-		return usage("--from must be before --until")
-	}
-	l, err := limitsFrom(opts)
-	if err != nil {
-		return err
-	}
-	query := inspect.Query{Name: l.only}
-	if len(opts.args) > 0 || opts.apiKey || opts.key != "" {
-		who, err := callerFrom(ctx, con, opts, l)
-		if err != nil {
-			return err
-		}
-		query.Keys = who.keys
-	}
-	inspector, disconnect, err := connect(ctx, con, opts)
-	if err != nil {
-		return err
-	}
-	defer disconnect()
-
+func exportPeriods(ctx context.Context, s *session) error {
 	// Nothing is written until the scan is complete, so that a part of the bill cannot pass for all of it.
-	r := periodsReport{Periods: []closedPeriod{}, asCSV: opts.csv}
-	step, done := progress(con.stderr)
-	query.Progress = step
-	err = inspector.ScanClosed(ctx, query, opts.from, until, func(p inspect.ClosedPeriod) {
-		r.Periods = append(r.Periods, closedPeriod{spell(p.Name), spell(p.Key), p.Hashed, quotaPeriod(p.Period), p.End, p.Used})
-	})
-	done()
+	periods, err := s.closedPeriods(ctx)
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(r.Periods, func(a, b closedPeriod) int {
+	// Standard output is only the export, so that a program can read it.
+	s.notes = nil
+	var unknown string
+	if len(periods) == 0 {
+		unknown = s.unknownRule(ctx)
+		s.clearProgress()
+		say(s.stderr, "Nothing matched. "+cmp.Or(unknown, "No such quota has a closed period with usage under this prefix."))
+	}
+	return s.show(periodsReport{periods, s.opts.csv}, len(periods) > 0 || (!s.limits.oneCaller && unknown == ""))
+}
+
+func (s *session) closedPeriods(ctx context.Context) ([]closedPeriod, error) {
+	periods := []closedPeriod{}
+	err := s.inspector.ScanClosed(ctx, s.query(), s.opts.from, s.opts.until, func(p inspect.ClosedPeriod) {
+		periods = append(periods, closedPeriod{spell(p.Name), spell(p.Key), p.Hashed, quotaPeriod(p.Period), p.End, p.Used})
+	})
+	slices.SortFunc(periods, func(a, b closedPeriod) int {
 		return cmp.Or(cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Period, b.Period))
 	})
-	return con.verdict(opts, r, len(r.Periods) > 0 || query.Keys == nil)
+	return periods, err
 }
 
 func (r periodsReport) lines() []string {
 	if r.asCSV {
 		return r.csvLines()
-	}
-	if len(r.Periods) == 0 {
-		return []string{"Nothing matched: no such closed period has usage under this prefix."}
 	}
 	var rows [][]string
 	for _, p := range r.Periods {

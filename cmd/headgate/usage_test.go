@@ -39,3 +39,21 @@ func TestUsageExportsEachCallerOnceAndAsText(t *testing.T) {
 	assert.Equal(t, []closedPeriod{{Rule: "api", Key: "007", Period: "minute", End: end, Used: 2}}, one)
 	s.run(exitBad, "usage", "007", "--until", end.Format(time.RFC3339))
 }
+
+func TestAMisspelledRuleIsNamedWithThoseThatExist(t *testing.T) {
+	s, _ := standalone(t)
+	s.request(monthly, 1, peer, "sk-1")
+	s.request(perUser, 1, peer, "alice")
+	const want = "no counter of a rule montly. Its rules are: monthly, user."
+	r := headgate(t, s.url, "", "usage", "--rule", "montly", "--csv")
+	assert.Equal(t, exitBad, r.code)
+	assert.Contains(t, r.stderr, want)
+	assert.Equal(t, "rule,key,hashed,period,end,used\n", r.stdout)
+
+	r = headgate(t, s.url, "", "usage", "--rule", "monthly", "--csv")
+	assert.Equal(t, exitOK, r.code, "the rule is right, and no period has closed yet")
+	assert.Contains(t, r.stderr, "Nothing matched")
+
+	assert.Contains(t, s.run(exitOK, "top", "--rule", "montly"), want)
+	assert.Contains(t, s.run(exitBad, "reset", "alice", "--rule", "montly"), want)
+}
