@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/headgate/headgate/core/inspect"
 )
@@ -21,8 +20,11 @@ func adjust(ctx context.Context, s *session) error {
 		return err
 	}
 	if len(counters) == 0 {
-		s.noteNothingToAdjust(ctx)
-		return s.showCounters(callerReport{}, nil, "usage to adjust")
+		s.noteWhyUnused(ctx)
+		if by > 0 {
+			s.note("To charge a counter that is not in use, pass its --limit.")
+		}
+		return s.showCounters(callerReport{}, nil, "present usage to adjust")
 	}
 	before := counters[0]
 	switch {
@@ -57,18 +59,4 @@ func adjust(ctx context.Context, s *session) error {
 	}
 	title := fmt.Sprintf("Adjusted %s by %+d, from %s used to:", s.subject(counters), by, grouped(before.Used))
 	return s.showCounters(callerReport{title: title}, []inspect.Counter{after}, "")
-}
-
-// noteNothingToAdjust tells a caller whose period has just closed from one whom Redis does not know.
-func (s *session) noteNothingToAdjust(ctx context.Context) {
-	if closed, _ := s.closedPeriods(ctx); len(closed) > 0 { // after an error, the general hints will do
-		p := closed[0]
-		s.note("Their last " + p.Period + " closed at " + p.End.Format(time.RFC3339) + " with " + grouped(p.Used) +
-			" used. Only the present period can be adjusted, and it has no usage yet.")
-	} else {
-		s.noteUnknownCaller(ctx)
-	}
-	if s.opts.by > 0 {
-		s.note("To charge a counter that is not in use, pass its --limit.")
-	}
 }

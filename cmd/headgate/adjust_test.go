@@ -69,4 +69,5 @@ func TestAdjustSaysThatThePeriodHasClosed(t *testing.T) {
 		assert.Contains(t, out, "closed at "+end.Format(time.RFC3339)+" with 3 used")
 		assert.NotContains(t, out, "--api-key")
 	}
+	assert.Contains(t, s.run(exitBad, "status", "alice"), "closed at ")
 }

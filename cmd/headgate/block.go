@@ -28,7 +28,7 @@ func block(ctx context.Context, s *session) error {
 		}
 	}
 	if len(used) == 0 && len(counters) == 0 {
-		s.noteUnknownCaller(ctx)
+		s.noteWhyUnused(ctx)
 	} else if err := s.checkShape(ctx); err != nil {
 		return err
 	}
@@ -105,6 +105,7 @@ func (s *session) checkShape(ctx context.Context) error {
 		return usage("nothing was changed: Redis counts " + spell(s.limits.only) + " as a " + other + ", and --limit must have that algorithm and period")
 	}
 	s.note("Unconfirmed: nobody is counted under this rule now. The change holds only if the service has this prefix, rule, algorithm and period.")
+	s.note(s.unknownRule(ctx))
 	return nil
 }
 
@@ -114,7 +115,7 @@ func unblock(ctx context.Context, s *session) error {
 		return err
 	}
 	if len(counters) == 0 {
-		s.noteUnknownCaller(ctx)
+		s.noteWhyUnused(ctx)
 	}
 	counters, err = s.inspector.Unblock(ctx, slices.DeleteFunc(counters, func(c inspect.Counter) bool { return !c.LockedOut })...)
 	if err != nil {

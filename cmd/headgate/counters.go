@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/core/inspect"
@@ -74,15 +75,28 @@ func (s *session) subject(counters []inspect.Counter) string {
 	return counted(int64(len(counters)), "counter") + " of " + s.caller.label
 }
 
-// noteUnknownCaller says what may be wrong with the flags if Redis knows nothing of the caller.
-func (s *session) noteUnknownCaller(ctx context.Context) {
-	unknownRule := s.unknownRule(ctx)
-	s.note(unknownRule)
-	if s.limits.fromFlag() && unknownRule == "" {
+// noteWhyUnused says why the caller may have no counter in use.
+func (s *session) noteWhyUnused(ctx context.Context) {
+	if closed, _ := s.closedPeriods(ctx); len(closed) > 0 { // after an error, the general hints will do
+		for _, p := range closed {
+			s.note("Their last " + p.Period + " of " + p.Rule + " closed at " + p.End.Format(time.RFC3339) + " with " + grouped(p.Used) +
+				" used. A closed period cannot be changed, and headgate usage exports it.")
+		}
+		return
+	}
+	// An ID that Redis does not know may be an API key in the wrong place, so it is not repeated.
+	maybeSecret := !s.caller.isAddress && !s.caller.isAPIKey && s.opts.key == ""
+	if maybeSecret {
+		s.caller.label = ""
+	}
+	if unknown := s.unknownRule(ctx); unknown != "" {
+		s.note(unknown)
+		return
+	}
+	if s.limits.fromFlag() {
 		s.note("--limit must have the rule's own algorithm and period. Without it, any counter is found.")
 	}
-	if !s.caller.isAddress && !s.caller.isAPIKey && s.opts.key == "" {
-		s.caller.label = "" // it may be a secret, given in the wrong place
+	if maybeSecret {
 		s.note("For an API key, pass --api-key. For a joined key, give every part, as in 'alice|203.0.113.7'.")
 	}
 }

@@ -10,16 +10,8 @@ import (
 )
 
 type doctorReport struct {
-	Fit      bool      `json:"fit"` // every master answered, and no check failed
-	Findings []finding `json:"findings"`
-}
-
-type finding struct {
-	Node    string          `json:"node,omitempty"`
-	Check   string          `json:"check"`
-	Verdict inspect.Verdict `json:"verdict"`
-	Detail  string          `json:"detail"`
-	Fix     string          `json:"fix,omitempty"`
+	Fit      bool              `json:"fit"` // every master answered, and no check failed
+	Findings []inspect.Finding `json:"findings"`
 }
 
 func doctor(ctx context.Context, s *session) error {
@@ -29,7 +21,8 @@ func doctor(ctx context.Context, s *session) error {
 	}
 	r := doctorReport{Fit: unanswered == nil}
 	for _, f := range findings {
-		r.Findings = append(r.Findings, finding{printable.Text(f.Node), f.Check, f.Verdict, printable.Text(f.Detail), printable.Text(f.Fix)})
+		f.Node, f.Detail, f.Fix = printable.Text(f.Node), printable.Text(f.Detail), printable.Text(f.Fix)
+		r.Findings = append(r.Findings, f)
 		r.Fit = r.Fit && f.Verdict != inspect.Failed
 	}
 	return cmp.Or(unanswered, s.show(r, r.Fit))
@@ -46,7 +39,7 @@ func (r doctorReport) lines() []string {
 	summary := "This Redis is fit for Headgate."
 	if !r.Fit {
 		summary = "This Redis is not fit for Headgate."
-	} else if slices.ContainsFunc(r.Findings, func(f finding) bool { return f.Fix != "" }) {
+	} else if slices.ContainsFunc(r.Findings, func(f inspect.Finding) bool { return f.Fix != "" }) {
 		summary = "Headgate works on this Redis, but see the fixes above."
 	}
 	return append(columns("", rows), "", summary)

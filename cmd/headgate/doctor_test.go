@@ -14,9 +14,9 @@ import (
 	"github.com/headgate/headgate/internal/testsupport/redistest"
 )
 
-func (s *service) findings(code int) map[string]finding {
+func (s *service) findings(code int) map[string]inspect.Finding {
 	s.t.Helper()
-	byCheck := map[string]finding{}
+	byCheck := map[string]inspect.Finding{}
 	for _, f := range decoded[doctorReport](s, code, "doctor").Findings {
 		assert.Equal(s.t, f.Verdict == inspect.OK, f.Fix == "", "%+v", f)
 		byCheck[f.Check] = f

@@ -43,6 +43,7 @@ type command struct {
 	run                                      func(context.Context, *session) error
 }
 
+// takes reports whether the command has a flag. Those that take --key are about a caller.
 func (c command) takes(flag string) bool { return slices.Contains(c.flags, flag) }
 
 // callers returns how many callers are named, in any of the three ways.

@@ -67,7 +67,7 @@ headgate unblock alice --rule api --rules limits.yaml`,
 	name: "adjust", synopsis: "CALLER --rule NAME --by AMOUNT", run: adjust,
 	flags:   append([]string{"by"}, callerFlags...),
 	summary: "credit or charge one caller under one rule",
-	about:   aboutCallers + "\n\nA credit stops at 0. A token bucket, or a counter not in use, needs --rules or --limit.",
+	about:   aboutCallers + "\n\nIt changes the present period only, and a credit stops at 0. A token bucket, or a counter\nnot in use, needs --rules or --limit.",
 	examples: `headgate adjust alice --rule monthly --by -500
 headgate adjust --api-key --rule monthly --by 1200 --rules limits.yaml --plan pro < key.txt`,
 }, {

@@ -20,8 +20,8 @@ type session struct {
 	caller    caller // zero if the command is about everybody
 	inspector *inspect.Inspector
 
-	notes    []string  // go below the report
-	progress time.Time // when a scan's progress was last shown, or the scan began
+	notes      []string  // go below the report
+	progressAt time.Time // when a scan's progress was last shown, or the scan began
 }
 
 // runWith prepares what the command's flags ask for, and runs it. Mistakes are found before it connects.
@@ -54,7 +54,7 @@ func (c command) runWith(ctx context.Context, con console, opts *options) (err e
 
 // query picks the counters that the command is about.
 func (s *session) query() inspect.Query {
-	s.progress = time.Now()
+	s.progressAt = time.Now()
 	return inspect.Query{Name: s.limits.only, Keys: s.caller.keys, Limits: s.limits.of, Progress: s.showProgress}
 }
 

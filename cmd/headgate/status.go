@@ -27,7 +27,7 @@ func status(ctx context.Context, s *session) error {
 	s.limits.confirm(refusals)
 	s.noteUnknownLimits(counters)
 	if len(counters) == 0 && len(refusals.Callers) == 0 {
-		s.noteUnknownCaller(ctx)
+		s.noteWhyUnused(ctx)
 	}
 	if s.caller.isAPIKey {
 		s.note("It may be the key's address that is refused: try headgate status ADDRESS, or headgate top.")
@@ -42,7 +42,7 @@ func reset(ctx context.Context, s *session) error {
 		return err
 	}
 	if len(counters) == 0 {
-		s.noteUnknownCaller(ctx)
+		s.noteWhyUnused(ctx)
 	}
 	if s.limits.only == "" && slices.ContainsFunc(counters, isQuota) {
 		// A quota is usage that somebody may pay for, and clearing cannot be undone.

@@ -47,8 +47,8 @@ func (s *session) showProgress(keys int64) {
 	if _, ok := terminal(s.stderr); ok {
 		every, format = 200*time.Millisecond, clearLine+"scanning: about %s keys so far"
 	}
-	if time.Since(s.progress) >= every {
-		s.progress = time.Now()
+	if time.Since(s.progressAt) >= every {
+		s.progressAt = time.Now()
 		_, _ = fmt.Fprintf(s.stderr, format, grouped(keys))
 	}
 }

@@ -56,4 +56,5 @@ func TestAMisspelledRuleIsNamedWithThoseThatExist(t *testing.T) {
 
 	assert.Contains(t, s.run(exitOK, "top", "--rule", "montly"), want)
 	assert.Contains(t, s.run(exitBad, "reset", "alice", "--rule", "montly"), want)
+	assert.Contains(t, s.run(exitOK, "block", "alice", "--rule", "montly", "--limit", "50/month"), want)
 }

@@ -24,11 +24,11 @@ const (
 
 // Finding is the result of one check on one node.
 type Finding struct {
-	Node    string // its address, on a Cluster or Ring
-	Check   string // "scripts", "rights", "writable", "eviction" or "round trip"
-	Verdict Verdict
-	Detail  string
-	Fix     string // empty if the verdict is OK
+	Node    string  `json:"node,omitempty"` // its address, on a Cluster or Ring
+	Check   string  `json:"check"`          // "scripts", "rights", "writable", "eviction" or "round trip"
+	Verdict Verdict `json:"verdict"`
+	Detail  string  `json:"detail"`
+	Fix     string  `json:"fix,omitempty"` // empty if the verdict is OK
 }
 
 // Diagnose checks each master for what a limiter needs. It writes two counters of its own there, and removes them.
