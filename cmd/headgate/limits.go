@@ -94,9 +94,17 @@ func (l *limits) isFull(c *inspect.Counter) bool {
 func (l *limits) confirm(refusals inspect.Refusals) {
 	l.confirmed = map[string]bool{}
 	for _, r := range refusals.Callers {
-		same := func(limit core.Limit) bool { return limit.Kind() == r.Limit.Kind() && limit.Capacity() == r.Capacity }
-		l.confirmed[r.RedisKey] = l.plan != "" && r.Used == r.Capacity && slices.ContainsFunc(l.of(r.Name, r.Key), same)
+		if l.plan != "" && l.rules[r.Name] != nil && known(&r.Counter) && r.Used == r.Capacity {
+			l.confirmed[r.RedisKey] = sameAllowance(r.Limit, l.rules[r.Name].LimitOf(r.Key, l.plan))
+		}
 	}
+}
+
+// sameAllowance ignores a quota's billing date, which the service adds to the limit in the file.
+func sameAllowance(a, b core.Limit) bool {
+	countA, periodA := a.Rate()
+	countB, periodB := b.Rate()
+	return a.Kind() == b.Kind() && a.Capacity() == b.Capacity() && countA == countB && periodA == periodB
 }
 
 // whyUnknown says why a counter has no limit, and what to do about it.

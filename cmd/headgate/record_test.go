@@ -61,6 +61,9 @@ func TestARaisedLimitIsNotCalledThrottled(t *testing.T) {
 		}
 	}
 	assert.Contains(t, s.run(exitOK, "status", "back"), "now beyond it, at 6")
+
+	shorter := writeFile(t, "rules: {api: {key: header User, limit: 5/day quota, plans: {pro: 99/month}}}")
+	assert.Zero(t, decoded[topReport](s, exitOK, "top", "--rules", shorter, "--plan", "none").Rules[0].ThrottledCallers, "the same count in another period")
 }
 
 func TestStatusOfAnAPIKeyPointsToItsAddress(t *testing.T) {
