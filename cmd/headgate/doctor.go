@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,40 +10,22 @@ import (
 )
 
 type doctorReport struct {
-	Fit      bool      `json:"fit"` // every master answered, and no check failed
-	Findings []finding `json:"findings"`
+	Fit      bool              `json:"fit"` // every master answered, and no check failed
+	Findings []inspect.Finding `json:"findings"`
 }
 
-type finding struct {
-	Node    string          `json:"node,omitempty"`
-	Check   string          `json:"check"`
-	Verdict inspect.Verdict `json:"verdict"`
-	Detail  string          `json:"detail"`
-	Fix     string          `json:"fix,omitempty"`
-}
-
-func doctor(ctx context.Context, con console, opts *options) error {
-	if len(opts.args) > 0 {
-		return usage("doctor takes no arguments")
-	}
-	inspector, disconnect, err := connect(ctx, con, opts)
-	if err != nil {
-		return err
-	}
-	defer disconnect()
-	findings, unanswered := inspector.Diagnose(ctx)
+func doctor(ctx context.Context, s *session) error {
+	findings, unanswered := s.inspector.Diagnose(ctx)
 	if len(findings) == 0 {
 		return unanswered
 	}
 	r := doctorReport{Fit: unanswered == nil}
 	for _, f := range findings {
-		r.Findings = append(r.Findings, finding{printable.Text(f.Node), f.Check, f.Verdict, printable.Text(f.Detail), printable.Text(f.Fix)})
+		f.Node, f.Detail, f.Fix = printable.Text(f.Node), printable.Text(f.Detail), printable.Text(f.Fix)
+		r.Findings = append(r.Findings, f)
 		r.Fit = r.Fit && f.Verdict != inspect.Failed
 	}
-	if err := con.verdict(opts, r, r.Fit); unanswered == nil {
-		return err
-	}
-	return unanswered
+	return cmp.Or(unanswered, s.show(r, r.Fit))
 }
 
 func (r doctorReport) lines() []string {
@@ -56,7 +39,7 @@ func (r doctorReport) lines() []string {
 	summary := "This Redis is fit for Headgate."
 	if !r.Fit {
 		summary = "This Redis is not fit for Headgate."
-	} else if slices.ContainsFunc(r.Findings, func(f finding) bool { return f.Fix != "" }) {
+	} else if slices.ContainsFunc(r.Findings, func(f inspect.Finding) bool { return f.Fix != "" }) {
 		summary = "Headgate works on this Redis, but see the fixes above."
 	}
 	return append(columns("", rows), "", summary)
