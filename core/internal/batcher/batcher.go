@@ -4,6 +4,9 @@
 // Calls that share a deadline form a batch. A batch is queued, then part of a flight, and then over.
 // It is over when its flight finishes or its deadline passes, whichever comes first.
 //
+// A flight is the batches that one sender takes at one time (flight.go). A watchdog ends batches at their deadline, and
+// counts a flight as late after the timeout (watch.go). Failures open the breaker (breaker.go), and are reported (report.go).
+//
 // One mutex guards a Batcher and all of its batches and flights. A method whose name ends in Locked
 // needs it, and never releases it. No code from outside this package runs while it is held.
 package batcher
@@ -128,7 +131,7 @@ func (b *Batcher[T]) add(call T, work int, patience time.Duration) (*batch[T], e
 	joined.calls = append(joined.calls, call)
 	joined.work += work
 	b.queuedWork += work
-	b.summonLocked()
+	b.wakeSenderLocked()
 	b.watchLocked()
 	return joined, nil
 }

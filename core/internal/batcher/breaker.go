@@ -10,61 +10,58 @@ const (
 	failuresToOpen = 3
 	// probesToClose in a row tell a server that is back from a slow one that was lucky.
 	probesToClose = 2
-	// probeInterval is the pause before each probe.
+	// probeInterval is the pause before each probe, which brings the calls back well within a second.
 	probeInterval = 100 * time.Millisecond
 )
 
 // breaker is closed or open. While it is open, calls fail at once and only probes are sent, so
 // that no caller waits to find out whether the server is back. The zero breaker is closed.
 type breaker struct {
-	open       bool
 	cause      error // of the failures, while there are any
-	failures   int   // in a row
+	failures   int   // since the breaker closed, or since the last success before it opened
 	goodProbes int   // in a row
 	probeAt    time.Duration
 	// answeredLate is set if the server has answered since the last failure, though not in time.
 	answeredLate bool
 }
 
-func (k *breaker) isOpen() bool { return k.open }
+func (b *breaker) isOpen() bool { return b.failures >= failuresToOpen }
 
 // isFailing reports whether the breaker is open or on the way there.
-func (k *breaker) isFailing() bool { return k.failures > 0 }
+func (b *breaker) isFailing() bool { return b.failures > 0 }
 
 // seemsDown reports whether failures are going on, as opposed to a stall that has passed.
-func (k *breaker) seemsDown() bool { return k.open || (k.isFailing() && !k.answeredLate) }
+func (b *breaker) seemsDown() bool { return b.isOpen() || (b.isFailing() && !b.answeredLate) }
 
-func (k *breaker) probeIsDue(now time.Duration) bool { return now >= k.probeAt }
+func (b *breaker) probeIsDue(now time.Duration) bool { return now >= b.probeAt }
 
 // fail counts a failure, and reports whether it opened the breaker.
-func (k *breaker) fail(now time.Duration, err error) (opened bool) {
-	k.explain(err)
-	k.failures++
-	k.answeredLate = false
-	k.goodProbes = 0
-	k.probeAt = now + probeInterval
-	opened = !k.open && k.failures >= failuresToOpen
-	k.open = k.open || opened
-	return opened
+func (b *breaker) fail(now time.Duration, err error) (opened bool) {
+	b.explain(err)
+	b.failures++
+	b.answeredLate = false
+	b.goodProbes = 0
+	b.probeAt = now + probeInterval
+	return b.failures == failuresToOpen
 }
 
 // explain keeps the best cause. A timeout says less than any other error.
-func (k *breaker) explain(err error) {
-	if k.cause == nil || !errors.Is(err, ErrTimeout) {
-		k.cause = err
+func (b *breaker) explain(err error) {
+	if b.cause == nil || !errors.Is(err, ErrTimeout) {
+		b.cause = err
 	}
 }
 
 // succeed counts an answer that came in time, and reports whether it closed the breaker.
 // Only probes close it, since a call may need less of the server than the calls that failed.
-func (k *breaker) succeed(now time.Duration, probe bool) (closed bool) {
-	if k.open && probe {
-		k.goodProbes++
-		k.probeAt = now + probeInterval
+func (b *breaker) succeed(now time.Duration, probe bool) (closed bool) {
+	if b.isOpen() && probe {
+		b.goodProbes++
+		b.probeAt = now + probeInterval
 	}
-	closed = k.open && k.goodProbes >= probesToClose
-	if closed || !k.open {
-		*k = breaker{}
+	closed = b.goodProbes >= probesToClose
+	if closed || !b.isOpen() {
+		*b = breaker{}
 	}
 	return closed
 }

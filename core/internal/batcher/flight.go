@@ -11,23 +11,25 @@ import (
 const (
 	// maxFlights are spread over a slow link's round trip, so a call waits an eighth of one at most.
 	maxFlights = 8
+	// eagerFlights leave as soon as there is something to send, so that a quiet service never waits for one.
+	eagerFlights = maxFlights / 2
 	// quickTrip is a round trip so short that a few calls are better off waiting for it than leaving by themselves.
 	quickTrip = 250 * time.Microsecond
 	// worthSending is the work at which a flight no longer waits for a quick trip.
 	worthSending = 16
 	// flightWork fills a flight. More would keep a flooded server from answering any flight in time.
 	flightWork = 2048
-	// maxSenders also counts those that are still waiting for a late flight.
+	// maxSenders bounds the goroutines and connections that a server which hangs can hold, since the sender of a late flight waits on.
 	maxSenders = 16
 )
 
 // ErrNotSent is what Send returns if it had no need to ask the server, and so learnt nothing of its health.
 var ErrNotSent = errors.New("nothing was sent")
 
-// Refusal is what Send returns if a server that works cannot take these calls. It is reported, but opens no breaker.
-type Refusal struct{ Cause error }
+// Rejection is what Send returns if a server that works cannot take these calls. It is reported, but opens no breaker.
+type Rejection struct{ Cause error }
 
-func (r Refusal) Error() string { return r.Cause.Error() }
+func (r Rejection) Error() string { return r.Cause.Error() }
 
 // Sender sends one flight at a time.
 type Sender[T any] interface {
@@ -44,8 +46,8 @@ type Flight[T any] struct {
 	batcher       *Batcher[T]
 	batches       []*batch[T]
 	leftAt        time.Time
-	answersBefore answers
-	crowded       bool
+	answersBefore answers       // as of when it left
+	crowded       bool          // it could not take all that waited
 	lastDeadline  time.Duration // when its last caller gives up
 	lateAt        time.Duration // when it counts as a failure
 }
@@ -57,12 +59,13 @@ func (f *Flight[T]) TimeLeft() time.Duration {
 	return f.lastDeadline - f.batcher.now
 }
 
-func (f *Flight[T]) isProbe() bool { return len(f.Calls) == 0 }
+// IsProbe reports whether the flight has no calls, and is only to find out whether the server is back.
+func (f *Flight[T]) IsProbe() bool { return len(f.Calls) == 0 }
 
 // senders is the goroutines that send. Each is idle, coming to the queue, or in Send.
 type senders struct {
 	count  int
-	coming int
+	coming int // awake, and about to look at the queue
 	// idle holds the channel that wakes each. The last to stop is the first to start, as in a
 	// connection pool, so a sender has been idle for about as long as the connection that it gets.
 	idle []chan struct{}
@@ -81,15 +84,15 @@ func (b *Batcher[T]) mayLeaveLocked() bool {
 		return false
 	case len(b.flights) == 0 || b.queuedWork >= flightWork:
 		return true
-	case len(b.flights) < maxFlights/2 && (roundTrip > quickTrip || b.queuedWork >= worthSending):
+	case len(b.flights) < eagerFlights && (roundTrip > quickTrip || b.queuedWork >= worthSending):
 		return true
 	}
-	// If the last flights all left at once, the calls after them would wait for a whole round trip.
+	// The others are spaced out. If all left at once, the calls after them would wait for a whole round trip.
 	return time.Since(b.senders.lastLeft) >= max(roundTrip/maxFlights, quickTrip)
 }
 
-// summonLocked wakes or starts a sender, if a flight should leave and none is coming for it.
-func (b *Batcher[T]) summonLocked() {
+// wakeSenderLocked wakes or starts a sender, if a flight should leave and none is coming for it.
+func (b *Batcher[T]) wakeSenderLocked() {
 	s := &b.senders
 	if s.coming > 0 || !b.mayLeaveLocked() {
 		return
@@ -99,14 +102,14 @@ func (b *Batcher[T]) summonLocked() {
 		s.idle = s.idle[:n-1]
 		s.coming++
 	} else if s.count < maxSenders {
-		b.goroutines.Go(b.runSender)
+		b.goroutines.Go(b.sendLoop)
 		s.count++
 		s.coming++
 	}
 }
 
-// runSender is the one way in which calls are sent: take, send, finish.
-func (b *Batcher[T]) runSender() {
+// sendLoop is the one way in which calls are sent: take, send, finish.
+func (b *Batcher[T]) sendLoop() {
 	sender := b.cfg.NewSender()
 	wake := make(chan struct{}, 1)
 	busy := false
@@ -145,7 +148,7 @@ func (b *Batcher[T]) take(wake chan struct{}) *Flight[T] {
 	}
 	b.flights = append(b.flights, f)
 	b.senders.lastLeft = f.leftAt
-	b.summonLocked()
+	b.wakeSenderLocked()
 	return f
 }
 
@@ -177,18 +180,27 @@ func (b *Batcher[T]) loadLocked(f *Flight[T]) {
 }
 
 // finish wakes f's callers, and counts it for or against the server. It reports whether several
-// callers are about, so that waiting for the next of them is worth a yield.
+// callers are active, so that waiting for the next of them is worth a yield.
 func (b *Batcher[T]) finish(f *Flight[T], err error) (busy bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.senders.coming++
 	at := slices.Index(b.flights, f)
-	inTime := at >= 0
+	inTime := at >= 0 // the watchdog takes late flights off the list
 	if inTime {
 		b.flights = slices.Delete(b.flights, at, at+1)
 	}
 
-	refusal, isRefusal := errors.AsType[Refusal](err)
+	b.countLocked(f, err, inTime)
+	for _, taken := range f.batches {
+		b.endLocked(taken, nil)
+	}
+	return len(f.Calls) > 1 || len(b.flights) > 0 || len(b.queue) > 0
+}
+
+// countLocked tells the breaker and the reporter how a flight went.
+func (b *Batcher[T]) countLocked(f *Flight[T], err error, inTime bool) {
+	rejection, isRejection := errors.AsType[Rejection](err)
 	switch {
 	case err == nil && inTime:
 		b.answers.all++
@@ -199,8 +211,9 @@ func (b *Batcher[T]) finish(f *Flight[T], err error) (busy bool) {
 		b.answers.all++
 		b.breaker.answeredLate = true
 	case errors.Is(err, ErrNotSent):
-	case isRefusal:
-		b.reporter.failed(time.Now(), refusal.Cause)
+		// This counts neither for nor against the server.
+	case isRejection:
+		b.reporter.failed(time.Now(), rejection.Cause)
 	case inTime:
 		b.failLocked(err)
 	case b.breaker.isFailing():
@@ -208,16 +221,11 @@ func (b *Batcher[T]) finish(f *Flight[T], err error) (busy bool) {
 		b.breaker.explain(err)
 		b.reporter.failed(time.Now(), err)
 	}
-
-	for _, taken := range f.batches {
-		b.endLocked(taken, nil)
-	}
-	return len(f.Calls) > 1 || len(b.flights) > 0 || len(b.queue) > 0
 }
 
 // succeedLocked counts a flight that was answered in time.
 func (b *Batcher[T]) succeedLocked(f *Flight[T]) {
-	closed := b.breaker.succeed(b.now, f.isProbe())
+	closed := b.breaker.succeed(b.now, f.IsProbe())
 	if closed {
 		b.emitLocked(Event{Kind: BreakerClosed})
 		b.reporter.breakerClosed(time.Now())

@@ -46,7 +46,7 @@ const (
 	reported
 )
 
-// reporter turns many failures into a few events.
+// reporter turns many failures into a few events. The batcher's lock guards it.
 type reporter struct {
 	outage       outageState
 	firstFailure time.Time
@@ -60,6 +60,7 @@ type reporter struct {
 // isWaiting reports whether tick has work to come.
 func (r *reporter) isWaiting() bool { return r.outage == unreported }
 
+// failed begins an outage, or adds to one.
 func (r *reporter) failed(now time.Time, err error) {
 	r.lastFailure = now
 	if r.outage == noOutage {
@@ -79,12 +80,14 @@ func (r *reporter) breakerClosed(now time.Time) {
 	}
 }
 
+// succeeded ends an outage that closing the breaker did not end, once the server has been well for long enough.
 func (r *reporter) succeeded(now time.Time) {
 	if r.outage == reported && now.Sub(r.lastFailure) > outageGap {
 		r.recovered(now)
 	}
 }
 
+// recovered ends an outage. One that was never reported is reported now, unless the log has just had the like.
 func (r *reporter) recovered(now time.Time) {
 	if r.outage == reported {
 		r.lastEnd = now
@@ -96,6 +99,7 @@ func (r *reporter) recovered(now time.Time) {
 	r.outage = noOutage
 }
 
+// tick reports timeouts that have waited long enough for their cause.
 func (r *reporter) tick(now time.Time, stillFailing bool) {
 	if now.Sub(r.firstFailure) >= causeWait {
 		r.flush(now, stillFailing)

@@ -161,9 +161,9 @@ func TestLateAnswerMakesAnOutageAShortOne(t *testing.T) {
 	})
 }
 
-func TestRefusalIsReportedAndOpensNoBreaker(t *testing.T) {
+func TestRejectionIsReportedAndOpensNoBreaker(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
-		f.serve(failAfter(ms, Refusal{errRefused}))
+		f.serve(failAfter(ms, Rejection{errRefused}))
 		for range 2 * failuresToOpen {
 			f.call()
 		}

@@ -17,6 +17,7 @@ const (
 	timerSlack = 2 * time.Millisecond
 )
 
+// step is the watchdog's longest sleep.
 func (b *Batcher[T]) step() time.Duration { return min(b.cfg.Timeout/steps, longestStep) }
 
 // watchLocked starts the watchdog, unless it is running.
@@ -50,7 +51,7 @@ func (b *Batcher[T]) tick(passed time.Duration) (sleep time.Duration) {
 	b.expireFlightsLocked()
 	b.expireQueueLocked()
 	b.reporter.tick(time.Now(), b.breaker.seemsDown())
-	b.summonLocked()
+	b.wakeSenderLocked()
 
 	callsWait := len(b.queue) > 0 || len(b.flights) > 0
 	failureLasts := !b.closed && (b.breaker.isOpen() || b.reporter.isWaiting())
@@ -86,9 +87,10 @@ func (b *Batcher[T]) expireFlightsLocked() {
 		if f.lateAt > b.now {
 			return false
 		}
-		// If the server answers others in time, the fault is this connection's. If it answers at all, a flood's.
-		serverIsWell := b.answers.inTime > f.answersBefore.inTime || (f.crowded && b.answers.all > f.answersBefore.all)
-		if f.isProbe() || !serverIsWell {
+		// The server is not to blame if it has answered others in time, or under a flood at all.
+		badConnection := b.answers.inTime > f.answersBefore.inTime
+		flood := f.crowded && b.answers.all > f.answersBefore.all
+		if f.IsProbe() || (!badConnection && !flood) {
 			b.failLocked(ErrTimeout)
 		}
 		return true
@@ -107,6 +109,7 @@ func (b *Batcher[T]) expireQueueLocked() {
 		timedOut = timedOut || errors.Is(waiting.err, ErrTimeout)
 		return true
 	})
+	// With every sender waiting for a late flight, none leaves that could fail. So the queue's timeouts count in their place.
 	allStuck := len(b.flights) == 0 && b.senders.coming == 0 && len(b.senders.idle) == 0 && b.senders.count == maxSenders
 	if timedOut && allStuck {
 		b.failLocked(ErrTimeout)

@@ -9,13 +9,14 @@ import (
 
 // An attempt is one pipeline of a flight's runs. This file sends it, and says what each reply or error means for its run.
 
-// once stops go-redis from sending a command again, which could charge twice.
-type once struct{ *redis.Cmd }
+// noRetry stops go-redis from sending a command again, which could charge twice.
+type noRetry struct{ *redis.Cmd }
 
-func (once) NoRetry() bool { return true }
+func (noRetry) NoRetry() bool { return true }
 
-// exchange sends runs as one pipeline, and leaves each its reply or its error in cmd.
-func (s *sender) exchange(ctx context.Context, client redis.UniversalClient, p *profile, runs []*run, timeLeft time.Duration) {
+// attempt sends runs as one pipeline, and leaves each its reply or its error in cmd.
+// A run that reaches Redis after timeLeft does nothing.
+func (s *sender) attempt(ctx context.Context, client redis.UniversalClient, p *profile, runs []*run, timeLeft time.Duration) {
 	n := s.node
 	now := n.clock.now()
 	t := timing{now: now, deadline: now + timeLeft.Microseconds()}
@@ -30,20 +31,21 @@ func (s *sender) exchange(ctx context.Context, client redis.UniversalClient, p *
 			sourceSent[r.script] = true
 		}
 		own := t
-		if r.serverTime != 0 && !p.dialect.noClock {
+		if r.untimelyAt != 0 && !p.dialect.noClock {
 			// Our estimate runs on while a server's clock may stand still, just before a period ends.
-			own.now = r.serverTime
+			own.now = r.untimelyAt
 		}
 		r.cmd = r.command(ctx, p.scripts, own)
-		_ = pipe.Process(ctx, once{r.cmd}) // this only queues it
+		_ = pipe.Process(ctx, noRetry{r.cmd}) // this only queues it
 	}
 	var reading *redis.TimeCmd
-	if p.readsClock {
+	if p.timeIsBarred {
 		reading = pipe.Time(ctx)
 	}
 	sentAt := time.Now()
 	_, err := pipe.Exec(ctx)
 	for _, r := range runs {
+		// A pipeline that fails early may leave its commands with neither a reply nor an error.
 		if err != nil && r.cmd.Err() == nil && r.cmd.Val() == nil {
 			r.cmd.SetErr(err)
 		}
@@ -53,11 +55,11 @@ func (s *sender) exchange(ctx context.Context, client redis.UniversalClient, p *
 	}
 }
 
-// receive concludes r if it has its reply. Otherwise it returns why not, and whether r can safely be sent again.
+// receive concludes r if the last attempt got its reply. Otherwise it returns why not, and whether to make another.
 func (s *sender) receive(r *run, p *profile, sentAt time.Time) (again bool, err error) {
 	text, err := r.cmd.Text()
 	if err != nil {
-		return s.classify(r, err)
+		return s.receiveError(r, p, err)
 	}
 	reply, err := parseReply(text)
 	if err != nil {
@@ -67,49 +69,53 @@ func (s *sender) receive(r *run, p *profile, sentAt time.Time) (again bool, err 
 	if r.sendSource {
 		p.loaded[r.script].Store(true)
 	}
-	// A reply from a receipt has the time of an earlier attempt.
-	if fresh := r.script != cancelScript && (!r.mayHaveRun || reply.status == statusUntimely); fresh && !p.dialect.noClock {
+	// A reply from a receipt has the time at which that was written.
+	mayBeOld := r.script == cancelScript || reply.status == statusCancelled || (r.mayHaveRun && reply.status != statusUntimely)
+	if !mayBeOld && !p.dialect.noClock {
 		s.node.clock.correct(reply.now, sentAt)
 	}
 	if reply.status == statusUntimely {
-		r.serverTime = reply.now
-		return r.maySendAgain(), s.node.errTimeout
+		// Either the callers have gone, or our estimate of the clock was off and is better now.
+		r.untimelyAt = reply.now
+		return r.isSafeToSend(), s.node.errTimeout
 	}
 	if r.script == cancelScript {
-		_ = r.requests[0].about.conclude(reply, s.node.store) // a malformed receipt is that run's failure
+		// The reply belongs to the run that was asked about. If it is malformed, that run fails and this one does not.
+		_ = r.requests[0].receiptOf.conclude(reply, s.node.store)
 		reply.status = statusDone
 	}
 	return false, r.conclude(reply, s.node.store)
 }
 
-// maySendAgain reports whether another attempt at r cannot charge twice.
-func (r *run) maySendAgain() bool {
-	return !r.mayHaveRun || time.Now().Before(r.receipt.expires)
-}
-
-// classify is receive for a run that ended in err.
-func (s *sender) classify(r *run, err error) (again bool, cause error) {
-	store := s.node.store
+// receiveError is receive for an attempt that ended in err.
+func (s *sender) receiveError(r *run, p *profile, err error) (again bool, cause error) {
+	// A run in another form would not find this one's receipt, so only one that surely has not run may be split.
+	maySplit := !r.mayHaveRun && !r.oneKey
 	switch {
 	case neverLeft(err):
 		return false, err
-	case !isReply(err):
+	case !isReply(err): // the connection broke or timed out
 		r.mayHaveRun = r.writes
-		return r.maySendAgain(), err
+		return r.isSafeToSend(), err
 	case redis.HasErrorPrefix(err, "NOSCRIPT"):
 		r.sendSource = true
-		return r.maySendAgain(), err
-	case redis.IsTryAgainError(err) && (r.mayHaveRun || r.solo):
-		return r.maySendAgain(), err
-	case r.mayHaveRun || r.solo:
-	case isCrossSlot(err) && store.layout.CompareAndSwap(int32(anyKeys), int32(sameTag)):
-		return false, errAgain
-	case isCrossSlot(err), redis.IsTryAgainError(err):
-		return false, errSolo // while a slot migrates, only scripts with one key get through
+		return r.isSafeToSend(), err
+	case maySplit && isCrossSlot(err) && s.node.store.changeLayout(anyKeys, sameTag):
+		return false, errResubmit
+	case maySplit && (isCrossSlot(err) || redis.IsTryAgainError(err)):
+		return false, errOneKey // while a slot migrates, only scripts with one key get through
+	case redis.IsTryAgainError(err):
+		return r.isSafeToSend(), err
 	}
-	if isRefusal(err) || mentions(err, "script") {
-		s.node.suspect.Store(true)
+	rejected := isRejection(err)
+	if rejected || mentions(err, "script") {
+		p.outdated.Store(true)
 	}
-	r.mayHaveRun = r.mayHaveRun || (r.writes && !isRefusal(err))
+	if !rejected {
+		r.mayHaveRun = r.writes
+	}
 	return false, err
 }
+
+// isSafeToSend reports whether another attempt at r cannot apply it twice.
+func (r *run) isSafeToSend() bool { return !r.mayHaveRun || r.receipt.isKept() }

@@ -38,8 +38,8 @@ func mentions(err error, words ...string) bool {
 
 func isCrossSlot(err error) bool { return mentions(err, "CROSSSLOT", "must be in same slot") }
 
-// refusals are the errors with which Redis itself turns a command away, and what to do about each.
-var refusals = []struct {
+// rejections are the errors with which Redis itself turns a command away, and what to do about each.
+var rejections = []struct {
 	words  []string
 	remedy string
 }{
@@ -53,11 +53,11 @@ var refusals = []struct {
 	{[]string{"BUSY "}, "another script is holding Redis: SCRIPT KILL ends it"},
 }
 
-// listedRemedy looks err up in refusals.
+// listedRemedy looks err up in rejections.
 func listedRemedy(err error) (remedy string, listed bool) {
-	for _, refusal := range refusals {
-		if mentions(err, refusal.words...) {
-			return refusal.remedy, true
+	for _, rejection := range rejections {
+		if mentions(err, rejection.words...) {
+			return rejection.remedy, true
 		}
 	}
 	return "", false
@@ -67,9 +67,9 @@ func lacksRight(err error) bool {
 	return mentions(err, "NOPERM", "ACL failure", "can't run this command", "can't access")
 }
 
-// isRefusal reports whether an error reply surely means that the run changed nothing.
+// isRejection reports whether an error reply surely means that the run changed nothing.
 // Any other may be a proxy's, which has lost the reply to a run that took place.
-func isRefusal(err error) bool {
+func isRejection(err error) bool {
 	_, listed := listedRemedy(err)
 	return listed || lacksRight(err)
 }

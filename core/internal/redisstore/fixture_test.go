@@ -88,7 +88,7 @@ func (f *fixture) sendToBoth(requests ...*request) (inMemory map[*request][]algo
 	inMemory = map[*request][]algo.Op{}
 	for _, run := range runs {
 		for _, r := range run.requests {
-			if !r.sweep {
+			if r.sweep == 0 {
 				inMemory[r] = slices.Clone(r.ops)
 				f.memory.Do(r.mode, inMemory[r])
 			}

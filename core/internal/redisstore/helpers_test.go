@@ -31,9 +31,9 @@ func requestFor(mode algo.Mode, ops ...algo.Op) *request {
 
 // sendTogether sends runs as one flight would, so that a test can choose what shares a run.
 func sendTogether(t testing.TB, s *sender, runs []*run) {
-	p, err := s.node.prepare(t.Context(), runs[0].requests)
+	p, err := s.node.profileFor(t.Context(), runs[0].requests)
 	require.NoError(t, err)
-	s.exchange(t.Context(), s.node.store.cfg.Client, p, runs, time.Minute)
+	s.attempt(t.Context(), s.node.store.cfg.Client, p, runs, time.Minute)
 	for _, r := range runs {
 		_, err := s.receive(r, p, time.Now())
 		require.NoError(t, err)

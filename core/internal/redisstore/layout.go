@@ -15,10 +15,10 @@ import (
 type layout int32
 
 const (
-	unknownLayout layout = iota // callers hope for anyKeys, and first contact finds out
-	anyKeys                     // one server
-	sameTag                     // Cluster, Ring, or a proxy that honours hash tags
-	singleKey                   // a proxy that does not
+	untestedLayout layout = iota // callers hope for anyKeys, and first contact finds out
+	anyKeys                      // one server
+	sameTag                      // Cluster, Ring, or a proxy that honours hash tags
+	singleKey                    // a proxy that does not
 )
 
 // group is the same for keys that may go together.
@@ -33,6 +33,7 @@ func (l layout) group(k Key) string {
 	}
 }
 
+// joins reports whether all the keys may go together.
 func (l layout) joins(keys []Key) bool {
 	return !slices.ContainsFunc(keys, func(k Key) bool { return l.group(k) != l.group(keys[0]) })
 }
@@ -59,29 +60,36 @@ func (l layout) nextGroup(todo []int, ops []algo.Op, keys []Key) (next, rest []i
 	return next, rest
 }
 
-func (s *Store) layoutFor(solo bool) layout {
-	if solo {
+func (s *Store) currentLayout() layout { return layout(s.layout.Load()) }
+
+// changeLayout reports whether the layout was from, and so is to now.
+func (s *Store) changeLayout(from, to layout) bool {
+	return s.layout.CompareAndSwap(int32(from), int32(to))
+}
+
+func (s *Store) layoutFor(t terms) layout {
+	if t.oneKey {
 		return singleKey
 	}
-	return layout(s.layout.Load())
+	return s.currentLayout()
 }
 
 // learnLayout finds out what is behind a plain client, unless that is known.
 func (s *Store) learnLayout(ctx context.Context, client redis.UniversalClient) (layout, error) {
 	for _, guess := range []layout{anyKeys, sameTag} {
-		if s.layoutFor(false) != unknownLayout {
+		if s.currentLayout() != untestedLayout {
 			break
 		}
 		right, err := s.tryLayout(ctx, client, guess)
 		if err != nil {
-			return unknownLayout, err
+			return untestedLayout, err
 		}
 		if right {
-			s.layout.CompareAndSwap(int32(unknownLayout), int32(guess))
+			s.changeLayout(untestedLayout, guess)
 		}
 	}
-	s.layout.CompareAndSwap(int32(unknownLayout), int32(singleKey))
-	return s.layoutFor(false), nil
+	s.changeLayout(untestedLayout, singleKey)
+	return s.currentLayout(), nil
 }
 
 // tryLayout tests a guess. A sharding proxy routes a script by its first key and says nothing of the

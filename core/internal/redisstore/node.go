@@ -13,7 +13,8 @@ import (
 	"github.com/headgate/headgate/core/internal/batcher"
 )
 
-// node is one Redis server, or a proxy, and what is known of it.
+// node is one Redis server, or a proxy, and what is known of it. Its callers and senders share it through its atomic fields.
+// A sender holds testing while it tests the node for its flight. Callers and probes never take that lock.
 type node struct {
 	store      *Store
 	addr       string
@@ -21,9 +22,8 @@ type node struct {
 	clock      serverClock
 	errTimeout error
 
-	profile  atomic.Pointer[profile] // nil before first contact
-	suspect  atomic.Bool             // a run has failed since the profile was made
-	checking sync.Mutex              // held by the sender that makes a profile for its flight
+	testing sync.Mutex
+	profile atomic.Pointer[profile] // nil before first contact
 	// lastTag is the hash tag of a recent request, by which a probe finds its way here. The root node has none.
 	lastTag   atomic.Pointer[string]
 	roundTrip atomic.Int64 // of the latest attempt that was answered, as a time.Duration
@@ -41,7 +41,7 @@ func newNode(s *Store, addr string) *node {
 	return n
 }
 
-// scratchKey returns a new key for a check of the node.
+// scratchKey returns a new key for a test of the node.
 func (n *node) scratchKey() string {
 	if tag := n.lastTag.Load(); tag != nil {
 		return scratchKey(n.store.cfg.Prefix, *tag)
@@ -120,8 +120,8 @@ type serverClock struct {
 
 func (c *serverClock) now() int64 { return time.Since(c.base).Microseconds() + c.offset.Load() }
 
-// correct takes a reading that the node made between sentAt and now. An estimate that agrees with it
-// stays. A new one errs late, or a process that is slow to read replies would send deadlines that have passed.
+// correct takes a reading that the node made between sentAt and now. An estimate that agrees with it stays.
+// Otherwise it takes the latest time that does, or a process that is slow to read replies would send deadlines that have passed.
 func (c *serverClock) correct(reading int64, sentAt time.Time) {
 	least := reading - time.Since(c.base).Microseconds()
 	most := reading - sentAt.Sub(c.base).Microseconds()

@@ -25,14 +25,15 @@ func (f *fixture) runWithReceipt(requests ...*request) *run {
 
 // sendUnread sends r, and leaves its reply unread.
 func (f *fixture) sendUnread(r *run) {
-	f.sender.exchange(f.t.Context(), f.store.cfg.Client, f.profile(), []*run{r}, time.Minute)
+	f.sender.attempt(f.t.Context(), f.store.cfg.Client, f.profile(), []*run{r}, time.Minute)
 }
 
 // askAbout has r's caller leave, and finds out what became of its first op.
 func (f *fixture) askAbout(r *request) Fate {
 	fate := make(chan Fate, 1)
 	f.store.unansweredOps(r, []int{0})[0].Then(func(got Fate, _ algo.Outcome) { fate <- got })
-	require.False(f.t, f.store.Recover())
+	f.store.FetchReceipts()
+	require.False(f.t, f.store.AnyUnanswered())
 	return <-fate
 }
 

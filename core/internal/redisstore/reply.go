@@ -34,18 +34,18 @@ func parseReply(text string) (reply, error) {
 	return reply{status: text[0], now: number(text[1:8]), body: text[8:]}, nil
 }
 
-// replay fills in the outcomes of r's requests.
+// replay fills in the outcomes of r's requests from a reply whose status is statusDone.
 func (r *run) replay(from reply) error {
 	body := reader{rest: from.body}
 	switch r.script {
 	case decideScript:
 		r.replayDecisions(&body, from.now)
-	case settleScript:
+	case changeScript:
 		r.readChanges(&body, from.now)
 	case cancelScript:
 		return nil
 	}
-	if body.short || body.rest != "" {
+	if body.broken || body.rest != "" {
 		return errMalformed
 	}
 	return nil
@@ -56,19 +56,20 @@ func (r *run) replayDecisions(body *reader, now int64) {
 	for i := range r.counters {
 		r.counters[i].state = body.state()
 	}
-	places := r.places
+	counterOf := r.counterOf
 	for _, request := range r.requests {
 		ops := request.ops
 		for i := range ops {
-			op, c := &ops[i], &r.counters[places[i]]
+			op, c := &ops[i], &r.counters[counterOf[i]]
 			op.State, op.Now, op.Bounds = c.state, now, c.bounds
-			if !op.Kind.IsSortedSet() {
+			if !op.Kind.IsSortedSet() { // the script has advanced those, since only it sees their members
 				op.Advance()
 			}
 		}
 		algo.Decide(ops, request.mode == algo.Take)
 		for i := range ops {
 			op := &ops[i]
+			// The script adds a time for just these ops. See lua/judge.lua.
 			if op.Kind == algo.Log && op.Cost <= op.Cap && op.Used+op.Cost > op.Cap {
 				op.Leaving = body.number()
 			}
@@ -76,50 +77,49 @@ func (r *run) replayDecisions(body *reader, now int64) {
 				op.Aux += op.Cost // its running total
 			}
 			if op.Charged {
-				r.counters[places[i]].state = op.State
+				r.counters[counterOf[i]].state = op.State
 			}
 		}
-		places = places[len(ops):]
+		counterOf = counterOf[len(ops):]
 	}
 }
 
-// readChanges reads the reply of lua/settle.lua.
+// readChanges reads the reply of lua/change.lua.
 func (r *run) readChanges(body *reader, now int64) {
 	for _, request := range r.requests {
 		for i := range request.ops {
 			op := &request.ops[i]
-			var n [4]int64
-			for j := range n {
-				n[j] = body.number()
-			}
 			op.Outcome = algo.Outcome{Now: now, Charged: true}
 			op.At = now
-			if !op.Kind.IsSortedSet() {
-				op.Start, op.Used, op.Aux = now, n[0], n[1]
-			} else if n[1] > 0 {
-				request.gaps = append(request.gaps, gap{op: i, at: n[0], entriesAfter: n[1]})
+			if op.Kind.IsSortedSet() {
+				if g := (gap{op: i, at: body.number(), entriesAfter: body.number()}); g.entriesAfter > 0 {
+					request.gaps = append(request.gaps, g)
+				}
+			} else {
+				op.Start, op.Used, op.Aux = now, body.number(), body.number()
 			}
+			amount, periodEnd := body.number(), body.number()
 			switch {
 			case request.mode == algo.Usage:
-				op.Previous = algo.PeriodUse{Used: n[2], End: n[3]}
+				op.Previous = algo.PeriodUse{Used: amount, End: periodEnd}
 			case op.Cost < 0:
-				op.Changed = -n[2]
+				op.Changed = -amount
 			default:
-				op.Changed = n[2]
+				op.Changed = amount
 			}
 		}
 	}
 }
 
-// reader takes values off the front of a reply. If one is missing it gives zeros, and sets short.
+// reader takes values off the front of a reply. If one is missing or wrong it gives zeros, and sets broken.
 type reader struct {
-	rest  string
-	short bool
+	rest   string
+	broken bool
 }
 
 func (r *reader) take(size int) string {
 	if len(r.rest) < size {
-		r.short = true
+		r.broken = true
 		return ""
 	}
 	taken := r.rest[:size]
@@ -134,7 +134,7 @@ func (r *reader) state() (s algo.State) {
 	const plain, locked, size = 1, 129, 28
 	value := r.take(size)
 	if value == "" || (value[0] != plain && value[0] != locked) {
-		r.short = true
+		r.broken = true
 		return s
 	}
 	s.At, s.Used, s.Aux = number(value[1:8]), number(value[14:21]), number(value[21:28])

@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"sync"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -14,35 +13,52 @@ const runWork = 250
 
 // run is one execution of a script, for the requests of a flight whose keys may go together.
 //
-// It is concluded once: by its sender, or by another that fetched its receipt. Until then mu guards
-// the requests' outcomes and the counters' bounds. A request's lock is never taken while mu is held.
+// It is open, and then concluded once: by its sender, or by another that fetched its receipt. It stays open after
+// its sender has given up only if it may have run and has a receipt.
+//
+// mu guards the fields below it and, while the run is open, its requests' outcomes and its counters' bounds.
+// Only its sender writes the receipt, and so reads that without mu. A request's lock is never taken while mu is held.
 type run struct {
+	// These are fixed once the flight is packed.
 	script scriptKind
 	*contents
-	work    int
-	ordinal int  // among the flight's runs for this group of keys
-	solo    bool // it may have no receipt
-	writes  bool
-	quota   bool
-	slots   bool
+	work               int
+	ordinal            int  // among the flight's runs for this script and group of keys
+	oneKey             bool // as in terms
+	writes             bool
+	hasQuota, hasSlots bool
 
 	// Only its sender uses these.
-	cmd        *redis.Cmd
-	sendSource bool  // Redis may lack the script
-	mayHaveRun bool  // some attempt got no clear reply
-	serverTime int64 // as of an attempt that was untimely
+	cmd        *redis.Cmd // the latest attempt's
+	sendSource bool       // Redis may lack the script
+	mayHaveRun bool       // it writes, and some attempt got no clear reply
+	untimelyAt int64      // Redis's time at the latest attempt that was untimely
 
-	mu        sync.Mutex
-	receipt   receipt
-	asked     bool
-	concluded bool
+	mu           sync.Mutex
+	receipt      receipt
+	receiptAsked bool
+	concluded    bool
 }
 
 // contents are the bulk of a run. They are used again, since collecting them would add a tenth to each decision.
 type contents struct {
-	requests []*request
-	counters []counter
-	places   []uint8 // for each op of each request, its index in counters
+	requests  []*request
+	counters  []counter
+	counterOf []uint8 // for each op of each request in turn, its index in counters
+}
+
+// counter is a key of a run. In the script that decides, each key is there once, under one spec.
+// In the script that changes, each op has its own.
+type counter struct {
+	key     string
+	spec    *algo.Spec
+	amount  int64       // all the costs that are to be charged to it
+	joint   bool        // some request has other counters too
+	state   algo.State  // while the reply is replayed
+	bounds  algo.Bounds // a quota's present period
+	nextEnd int64       // of the period after that
+	// previous and block are the keys beside it, or empty if the run does without.
+	previous, block string
 }
 
 var spareContents = sync.Pool{New: func() any { return new(contents) }}
@@ -51,35 +67,59 @@ func newRun(script scriptKind) *run {
 	return &run{script: script, contents: spareContents.Get().(*contents)}
 }
 
-// recycle ends the use of a run that is done with.
-func (r *run) recycle() {
-	c := r.contents
-	r.contents = nil
-	clear(c.requests)
-	*c = contents{requests: c.requests[:0], counters: c.counters[:0], places: c.places[:0]}
-	spareContents.Put(c)
+// conclude ends r's requests with a reply, unless r is concluded already. It fails if the reply is malformed.
+func (r *run) conclude(reply reply, s *Store) (err error) {
+	r.mu.Lock()
+	if r.concluded {
+		r.mu.Unlock()
+		return nil
+	}
+	r.concluded = true
+	state, cause := answered, error(nil)
+	switch {
+	case reply.status == statusDone:
+		if err = r.replay(reply); err != nil {
+			state, cause = unknowable, err
+		}
+	case reply.status == statusLacksKey:
+		state, cause = failed, errMigrating
+	case r.receipt.isKept(): // it was cancelled before it had run
+		state, cause = failed, errResubmit
+	default:
+		state, cause = unknowable, errReceiptExpired
+	}
+	r.mu.Unlock()
+
+	for _, request := range r.requests {
+		if state == answered {
+			s.startSweeps(request)
+		}
+		request.finish(state, cause)
+	}
+	return err
 }
 
-// receipt is where a run leaves its reply. With it the run can be sent again and be applied
-// once, and a reply that was lost can be fetched. The zero receipt is none.
-type receipt struct {
-	key     string
-	id      string
-	ttl     time.Duration
-	expires time.Time // at the earliest
-}
+// fail is how r's sender gives up on it. The callers get err.
+func (r *run) fail(err error) {
+	r.mu.Lock()
+	if r.concluded {
+		r.mu.Unlock()
+		return
+	}
+	staysOpen := r.mayHaveRun && r.receipt.exists()
+	r.concluded = !staysOpen
+	r.mu.Unlock()
 
-// counter is a key of a run. In the script that decides, each key is there once, under one spec.
-type counter struct {
-	key     string
-	spec    *algo.Spec
-	amount  int64      // all the costs that are to be charged to it
-	joint   bool       // some request has other counters too
-	state   algo.State // while its calls are replayed
-	bounds  algo.Bounds
-	nextEnd int64 // of the period after bounds
-	// previous and block are the keys beside it, or empty if the run does without.
-	previous, block string
+	for _, request := range r.requests {
+		switch {
+		case staysOpen:
+			request.setError(err)
+		case r.mayHaveRun:
+			request.finish(unknowable, err)
+		default:
+			request.finish(failed, err)
+		}
+	}
 }
 
 func (r *run) isConcluded() bool {
@@ -88,14 +128,14 @@ func (r *run) isConcluded() bool {
 	return r.concluded
 }
 
-// markAsked reports whether r has a receipt that is worth asking for.
+// markAsked notes that r's receipt is about to be asked for. It reports false if there is none, or no need.
 func (r *run) markAsked() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.concluded || r.receipt.key == "" {
+	if r.concluded || !r.receipt.exists() {
 		return false
 	}
-	r.asked = true
+	r.receiptAsked = true
 	return true
 }
 
@@ -103,62 +143,14 @@ func (r *run) markAsked() bool {
 func (r *run) isDoneWith() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return !r.asked && !r.mayHaveRun
+	return !r.receiptAsked && !r.mayHaveRun
 }
 
-// conclude ends r's requests with a reply, unless r is concluded already. It fails if the reply is malformed.
-func (r *run) conclude(reply reply, s *Store) (err error) {
-	r.mu.Lock()
-	first := !r.concluded
-	r.concluded = true
-	state, cause := answered, error(nil)
-	switch {
-	case !first:
-	case reply.status == statusDone:
-		if err = r.replay(reply); err != nil {
-			state, cause = unknown, err
-		}
-	case reply.status == statusLacksKey:
-		state, cause = failed, errMigrating
-	case time.Now().Before(r.receipt.expires):
-		state, cause = failed, errAgain
-	default:
-		state, cause = unknown, errReceiptExpired
-	}
-	r.mu.Unlock()
-	if !first {
-		return nil
-	}
-	if r.script == settleScript && state == answered {
-		for _, request := range r.requests {
-			s.startSweeps(request)
-		}
-	}
-	r.finishRequests(state, cause)
-	return err
-}
-
-// fail ends r's requests with err. If r may have run and has a receipt, it stays open for that to be fetched.
-func (r *run) fail(err error) {
-	r.mu.Lock()
-	wasOpen := !r.concluded
-	staysOpen := wasOpen && r.mayHaveRun && r.receipt.key != ""
-	r.concluded = !staysOpen
-	r.mu.Unlock()
-	switch {
-	case staysOpen:
-		for _, request := range r.requests {
-			request.setError(err)
-		}
-	case wasOpen && r.mayHaveRun:
-		r.finishRequests(unknown, err)
-	case wasOpen:
-		r.finishRequests(failed, err)
-	}
-}
-
-func (r *run) finishRequests(state requestState, err error) {
-	for _, request := range r.requests {
-		request.finish(state, err)
-	}
+// recycle ends the use of a run that is done with.
+func (r *run) recycle() {
+	c := r.contents
+	r.contents = nil
+	clear(c.requests)
+	*c = contents{requests: c.requests[:0], counters: c.counters[:0], counterOf: c.counterOf[:0]}
+	spareContents.Put(c)
 }

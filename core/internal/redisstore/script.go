@@ -4,8 +4,8 @@ import (
 	"crypto/sha1"
 	"embed"
 	"encoding/hex"
+	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -18,42 +18,42 @@ var luaFiles embed.FS
 type scriptKind uint8
 
 const (
+	// decideScript serves Take and Peek.
 	decideScript scriptKind = iota
-	settleScript
+	// changeScript serves the modes that need no judging, and sweeps.
+	changeScript
+	// cancelScript fetches a run's receipt, and if there is none stops that run from happening.
 	cancelScript
-	// checkScript is the start of decideScript. It is enough to check a server, and much quicker for miniredis to compile.
-	checkScript
+	// testScript is the start of decideScript. It is enough to test a node, and much quicker for miniredis to compile.
+	testScript
 )
 
 // scriptFiles lists each script's files, in order.
 var scriptFiles = [...][]string{
 	decideScript: {"start", "advance", "short", "strings", "quota", "log", "slots", "judge"},
-	settleScript: {"start", "advance", "strings", "quota", "block", "log", "slots", "logrefund", "settle"},
+	changeScript: {"start", "advance", "strings", "quota", "block", "log", "slots", "logrefund", "change"},
 	cancelScript: {"start", "cancel"},
-	checkScript:  {"start", "advance", "short"},
+	testScript:   {"start", "advance", "short"},
 }
 
-// luaNumbers and luaStrings are the scripts' constants. Their values are put in place of their
-// names, because Lua has no constants, and each variable that a function captures is allocated on every run.
-var (
-	luaNumbers = map[string]int64{
-		"BUCKET": int64(algo.Bucket), "FIXED": int64(algo.Fixed), "SLIDING": int64(algo.Sliding),
-		"QUOTA": int64(algo.Quota), "LOG": int64(algo.Log), "SLOTS": int64(algo.InFlight),
-		"UNTIMELY": statusUntimely, "DONE": statusDone, "CANCELLED": statusCancelled, "LACKS_KEY": statusLacksKey,
-		"OVERRUN": actionOverrun, "REFUND": actionRefund, "SWEEP": actionSweep, "SWEEP_AGAIN": actionSweepAgain,
-		"CREDIT": actionCredit,
-		"RESET":  actionReset, "BLOCK": actionBlock, "UNBLOCK": actionUnblock, "USAGE": actionUsage,
-		"MAX_USED": algo.MaxUsed, "MAX_AGE": algo.MaxAge, "YEAR": algo.Year.Span(), "WRAP": 1 << 52,
-		"CLOCK_JITTER": algo.ClockJitter, "LOG_SAMPLES": algo.LogSamples,
-		"NEAR_ENTRIES": nearEntries, "SWEEP_ENTRIES": sweepEntries,
-	}
-	luaStrings = map[string]string{
-		"STATE":  ">BI7I6I7I7",   // format (1), at, at - start, used, aux
-		"LOCKED": ">BI7I6I7I7I7", // format (129), the same, and the lockout's end
-		"ENTRY":  ">BI7I7I7",     // of a sliding log
-		"EMPTY":  `\1` + strings.Repeat(`\0`, 27),
-	}
-)
+// luaConstants are the scripts' constants. Their values are put in place of their names,
+// because Lua has no constants, and each variable that a function captures is allocated on every run.
+var luaConstants = map[string]any{
+	"BUCKET": algo.Bucket, "FIXED": algo.Fixed, "SLIDING": algo.Sliding, "QUOTA": algo.Quota, "LOG": algo.Log, "SLOTS": algo.InFlight,
+
+	"UNTIMELY": statusUntimely, "DONE": statusDone, "CANCELLED": statusCancelled, "LACKS_KEY": statusLacksKey,
+
+	"OVERRUN": actionOverrun, "REFUND": actionRefund, "SWEEP": actionSweep, "SWEEP_AGAIN": actionSweepAgain,
+	"CREDIT": actionCredit, "RESET": actionReset, "BLOCK": actionBlock, "UNBLOCK": actionUnblock, "USAGE": actionUsage,
+
+	"MAX_USED": int64(algo.MaxUsed), "MAX_AGE": int64(algo.MaxAge), "YEAR": algo.Year.Span(), "WRAP": int64(1 << 52),
+	"CLOCK_JITTER": algo.ClockJitter, "LOG_SAMPLES": algo.LogSamples, "NEAR_ENTRIES": nearEntries, "SWEEP_ENTRIES": sweepEntries,
+
+	"STATE":  "'>BI7I6I7I7'",   // format (1), at, at - start, used, aux
+	"LOCKED": "'>BI7I6I7I7I7'", // format (129), the same, and the lock's end
+	"ENTRY":  "'>BI7I7I7'",     // of a sliding log
+	"EMPTY":  `'\1` + strings.Repeat(`\0`, 27) + `'`,
+}
 
 // dialect is what a server's Lua lacks.
 type dialect struct {
@@ -117,11 +117,8 @@ var capitalWord = regexp.MustCompile(`\b[A-Z_]{3,}\b`)
 
 func inlineConstants(source string) string {
 	return capitalWord.ReplaceAllStringFunc(source, func(name string) string {
-		if n, ok := luaNumbers[name]; ok {
-			return strconv.FormatInt(n, 10)
-		}
-		if text, ok := luaStrings[name]; ok {
-			return "'" + text + "'"
+		if value, ok := luaConstants[name]; ok {
+			return fmt.Sprint(value)
 		}
 		return name
 	})

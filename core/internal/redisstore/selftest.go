@@ -45,7 +45,7 @@ func queueSelfTest(ctx context.Context, pipe redis.Pipeliner, d dialect, key str
 		want := []algo.Op{{Spec: spec}}
 		for i, step := range testSteps {
 			text, err := runs[i].cmd.Text()
-			if isReply(err) && !isRefusal(err) && mentions(err, "script") {
+			if isReply(err) && !isRejection(err) && mentions(err, "script") {
 				return fmt.Errorf("its Lua is wrong for Headgate's scripts: %w", err)
 			} else if err != nil {
 				return err
@@ -54,7 +54,8 @@ func queueSelfTest(ctx context.Context, pipe redis.Pipeliner, d dialect, key str
 			want[0].Advance()
 			algo.Decide(want, step.mode == algo.Take)
 			reply, err := parseReply(text)
-			if err != nil || reply.status != statusDone || runs[i].replay(reply) != nil || runs[i].requests[0].ops[0].Outcome != want[0].Outcome {
+			wellFormed := err == nil && reply.status == statusDone && runs[i].replay(reply) == nil
+			if !wellFormed || runs[i].requests[0].ops[0].Outcome != want[0].Outcome {
 				return errWrongNumbers
 			}
 		}
@@ -62,12 +63,12 @@ func queueSelfTest(ctx context.Context, pipe redis.Pipeliner, d dialect, key str
 	}
 }
 
-// queueRun queues a run of one op, with checkScript's source.
+// queueRun queues a run of one op, with testScript's source.
 func queueRun(ctx context.Context, pipe redis.Pipeliner, d dialect, mode algo.Mode, key string, op algo.Op, t timing) *run {
 	only := &request{terms: terms{mode: mode}, ops: []algo.Op{op}, keys: []Key{{Text: key}}}
 	r := pack([]*request{only}, singleKey)[0]
 	r.sendSource = true
-	r.cmd = r.command(ctx, &scriptSet{decideScript: scriptsFor(d)[checkScript]}, t)
-	_ = pipe.Process(ctx, once{r.cmd}) // this only queues it
+	r.cmd = r.command(ctx, &scriptSet{decideScript: scriptsFor(d)[testScript]}, t)
+	_ = pipe.Process(ctx, noRetry{r.cmd}) // this only queues it
 	return r
 }

@@ -2,86 +2,86 @@ package redisstore
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/headgate/headgate/core/internal/algo"
 	"github.com/headgate/headgate/core/internal/batcher"
 )
 
 const (
 	// maxAttempts is enough to use up a pool of dead connections.
 	maxAttempts = 24
-	// After idleTime a connection may have been closed unnoticed, so every run gets a receipt and can be sent again.
-	idleTime = 50 * time.Millisecond
-	// After longIdleTime a firewall may have dropped it without a word. So the first shortAttempts
-	// give up after a fifth of the timeout, and move on to another connection.
+	// After longIdleTime a firewall may have dropped a connection without a word. So the first shortAttempts
+	// give up after shortPart of the timeout, and move on to another connection. That leaves time for a full one.
 	longIdleTime  = time.Second
 	shortAttempts = 3
+	shortPart     = 5
+	// A short attempt must have time for leastTrips round trips, or it would give up on connections that work.
+	leastTrips = 4
+	// openingTime lets a connection finish opening, token fetch included, long after its callers have gone.
+	openingTime = 5 * time.Second
 )
 
-// sender sends one node's flights, one at a time.
+// sender sends one node's flights, one at a time. Each of the batcher's goroutines has its own, so it needs no lock.
 type sender struct {
-	node      *node
-	plan      plan
-	lastReply time.Time
-	// A sender's receipts share a name, and differ in their serial, so that each replaces the last.
-	name   string
-	serial uint64
+	node        *node
+	packer      packer
+	lastReply   time.Time
+	receiptName string
+	flights     uint64 // so far; it is the ID of this flight's receipts
 
-	ctx    context.Context
+	ctx    context.Context // see flightContext
 	cancel context.CancelFunc
 }
 
-func newSender(n *node) *sender {
-	s := &sender{node: n}
-	s.rename()
-	return s
-}
+func newSender(n *node) *sender { return &sender{node: n, receiptName: newReceiptName()} }
 
-func (s *sender) rename() { s.name = ":r" + rand.Text()[:13] }
-
-// Send answers the flight's requests, or probes the node if there are none.
+// Send answers or fails each of the flight's requests. The error is for the breaker.
 func (s *sender) Send(ctx context.Context, f *batcher.Flight[*request]) error {
-	n, store := s.node, s.node.store
+	n := s.node
 	ctx = s.flightContext(ctx)
-	if len(f.Calls) == 0 {
+	switch {
+	case n.isClusterRoot():
+		return n.reroute(ctx, f.Calls)
+	case f.IsProbe():
 		return n.probe(ctx)
 	}
-	p, err := n.prepare(ctx, f.Calls)
+	p, err := n.profileFor(ctx, f.Calls)
 	if err != nil {
-		refuseIf(f.Calls, err, func(*request) bool { return true })
-		if errors.Is(err, errAgain) {
-			return batcher.ErrNotSent
-		}
+		failAll(f.Calls, err)
 		return err
 	}
-	refused := p.setsErr != nil && refuseIf(f.Calls, p.setsErr, (*request).writesSet)
-	runs := s.plan.pack(f.Calls, p.layout)
-	if len(runs) == 0 && refused {
-		return batcher.Refusal{Cause: p.setsErr}
-	} else if len(runs) == 0 {
+	rejected := p.setsErr != nil && failIf(f.Calls, p.setsErr, (*request).writesSet)
+	runs := s.packer.pack(f.Calls, p.layout)
+	switch {
+	case len(runs) > 0:
+		return s.sendRuns(ctx, f, p, runs)
+	case rejected:
+		return batcher.Rejection{Cause: p.setsErr}
+	default:
 		return batcher.ErrNotSent
 	}
-	calls := 0
+}
+
+// sendRuns sees a flight's runs through, and tidies up after them.
+func (s *sender) sendRuns(ctx context.Context, f *batcher.Flight[*request], p *profile, runs []*run) error {
+	store := s.node.store
+	requests := 0
 	for _, r := range runs {
-		calls += len(r.requests)
+		requests += len(r.requests)
 	}
-	store.cfg.OnBatch(calls)
+	store.cfg.OnBatch(requests)
 
 	s.giveReceipts(runs, p.layout)
-	err = s.persist(ctx, f, p, slices.Clone(runs))
+	err := s.attemptUntilDone(ctx, f, p, slices.Clone(runs))
 	for _, r := range runs {
 		if r.isDoneWith() {
 			r.recycle()
 		} else {
-			s.rename()
+			s.receiptName = newReceiptName() // r's receipt is still needed, so the next flight must not replace it
 		}
 	}
 	if err != nil {
@@ -89,6 +89,45 @@ func (s *sender) Send(ctx context.Context, f *batcher.Flight[*request]) error {
 	}
 	return err
 }
+
+// attemptUntilDone sends runs until each is answered or has failed. It returns an error if Redis served none.
+func (s *sender) attemptUntilDone(ctx context.Context, f *batcher.Flight[*request], p *profile, runs []*run) (failure error) {
+	n := s.node
+	served := false
+	timeLeft := f.TimeLeft()
+	for attempts := 1; len(runs) > 0; attempts++ {
+		sentAt := time.Now()
+		s.attempt(ctx, s.clientFor(attempts, sentAt), p, runs, timeLeft)
+		timeLeft = f.TimeLeft()
+		pending := runs[:0]
+		for _, r := range runs {
+			switch again, err := s.receive(r, p, sentAt); {
+			case err == nil:
+				served = true
+			case again && attempts < maxAttempts && timeLeft > 0:
+				pending = append(pending, r)
+			case errors.Is(err, errResubmit), errors.Is(err, errOneKey), errors.Is(err, n.errTimeout):
+				served = true // these come of a reply from a server that works
+				r.fail(err)
+			default:
+				failure = n.wrap(err)
+				r.fail(failure)
+			}
+		}
+		runs = pending
+		if served {
+			s.lastReply = time.Now()
+			n.roundTrip.Store(int64(s.lastReply.Sub(sentAt)))
+		}
+	}
+	if served {
+		return nil
+	}
+	return failure
+}
+
+// longestFlight is how long a sender waits for Redis, whether or not its callers do.
+func (s *Store) longestFlight() time.Duration { return max(openingTime, 2*s.cfg.Timeout) }
 
 // flightContext returns a context that ends after one to two times longestFlight. Flights share it,
 // because a timer for each would add a tenth to a small one.
@@ -104,82 +143,15 @@ func (s *sender) flightContext(parent context.Context) context.Context {
 	return s.ctx
 }
 
-// longestFlight lets a connection finish opening, token fetch included, long after its callers have gone.
-func (s *Store) longestFlight() time.Duration { return max(5*time.Second, 2*s.cfg.Timeout) }
-
-// giveReceipts picks the runs for which a lost reply is costly or likely. A receipt for
-// every run would triple what Redis replicates.
-func (s *sender) giveReceipts(runs []*run, l layout) {
-	cfg := &s.node.store.cfg
-	now := time.Now()
-	idle := now.Sub(s.lastReply) > idleTime
-	s.serial++
-	for _, r := range runs {
-		if !r.writes || r.solo || cfg.NoReceipts || (!r.quota && !r.slots && !idle) {
-			continue
-		}
-		key, ttl := r.counters[0].key, algo.LeaseTime*time.Microsecond
-		if r.quota {
-			ttl = time.Minute
-		}
-		if l == anyKeys {
-			// Here a sender needs only a few receipts, so they can outlast a long outage.
-			key, ttl = cfg.Prefix+"{%%}", time.Hour
-		}
-		key += s.name + strconv.Itoa(int(r.script)) + strconv.Itoa(r.ordinal)
-		ttl += 2 * cfg.Timeout
-		r.mu.Lock()
-		r.receipt = receipt{key: key, id: string(binary.BigEndian.AppendUint64(nil, s.serial)), ttl: ttl, expires: now.Add(ttl)}
-		r.mu.Unlock()
-	}
-}
-
-// persist sends runs until each is answered or has failed. It returns an error if Redis answered none.
-func (s *sender) persist(ctx context.Context, f *batcher.Flight[*request], p *profile, runs []*run) (failure error) {
-	n := s.node
-	served := false
-	timeLeft := f.TimeLeft()
-	for attempt := 1; len(runs) > 0; attempt++ {
-		sentAt := time.Now()
-		s.exchange(ctx, s.clientFor(attempt, sentAt), p, runs, timeLeft)
-		timeLeft = f.TimeLeft()
-		runs = slices.DeleteFunc(runs, func(r *run) bool {
-			again, err := s.receive(r, p, sentAt)
-			if again && attempt < maxAttempts && timeLeft > 0 {
-				return false
-			}
-			switch {
-			case err == nil:
-				served = true
-			case errors.Is(err, errAgain), errors.Is(err, errSolo), errors.Is(err, n.errTimeout):
-				served = true
-				r.fail(err)
-			default:
-				failure = n.wrap(err)
-				r.fail(failure)
-			}
-			return true
-		})
-		if served {
-			s.lastReply = time.Now()
-			n.roundTrip.Store(int64(s.lastReply.Sub(sentAt)))
-		}
-	}
-	if served {
-		return nil
-	}
-	return failure
-}
-
-// clientFor returns the client for an attempt. On a link that is known to be quick, the
+// clientFor returns the client for a flight's nth attempt. On a link that is known to be quick, the
 // first attempts after a long pause are short.
-func (s *sender) clientFor(attempt int, now time.Time) redis.UniversalClient {
+func (s *sender) clientFor(nth int, now time.Time) redis.UniversalClient {
 	store := s.node.store
-	short := store.cfg.Timeout / 5
-	roundTrip := time.Duration(s.node.roundTrip.Load())
+	short := store.cfg.Timeout / shortPart
+	quick := time.Duration(s.node.roundTrip.Load()) < short/leastTrips
 	// A sender that has had no reply yet is opening a connection, and must be left to finish.
 	longIdle := !s.lastReply.IsZero() && now.Sub(s.lastReply) > longIdleTime
-	if longIdle && attempt <= shortAttempts && roundTrip < short/4 {
+	if longIdle && quick && nth <= shortAttempts {
 		return store.clientWithin(short)
 	}
 	return store.clientWithin(store.longestFlight())

@@ -1,8 +1,14 @@
-// Package redisstore counts in Redis. docs/architecture.md follows a call through it.
+// Package redisstore counts in Redis. A call takes this way there and back:
 //
-// Do turns a call into one request for each group of keys that may go together (this file). A node's
-// batcher queues the requests (node.go). A sender packs those of a flight into runs of a script
-// (plan.go), sends the runs as one pipeline (sender.go, attempt.go), and works out the answers (reply.go).
+//  1. Do makes a request for each group of its ops whose keys may go together (store.go, layout.go, request.go).
+//  2. The request waits in the batcher of the node that holds those keys (node.go, topology.go).
+//  3. A sender takes a flight of requests (sender.go). At first contact it tests the node (profile.go).
+//  4. It packs the requests into runs, each of which is one execution of a script (pack.go, run.go).
+//  5. It sends the runs as one pipeline. That is an attempt, and some errors lead to another (attempt.go, wire.go, lua/).
+//  6. A run's reply holds the states that the script found, and Go works out the outcomes from those (reply.go).
+//
+// If the caller leaves after step 4, its ops are Unanswered. A late reply or the run's receipt then tells
+// their Fate (unanswered.go, receipt.go).
 package redisstore
 
 import (
@@ -20,6 +26,13 @@ import (
 	"github.com/headgate/headgate/core/internal/background"
 )
 
+const (
+	// wakingPart of the timeout is kept back for waking the caller, which would otherwise return just after it.
+	wakingPart = 64
+	// reservedPart of the timeout is kept for a call's other requests, so that a node that hangs cannot use up all of it.
+	reservedPart = 5
+)
+
 // Config is what a Store needs. Only the last three fields may be left out.
 type Config struct {
 	Client  redis.UniversalClient
@@ -28,8 +41,9 @@ type Config struct {
 	Logger  func() *slog.Logger
 	// OnHealth hears a node's breaker open, with the cause, and close, with nil.
 	OnHealth func(node string, err error)
-	OnBatch  func(calls int)
-	// OnDoubt hears that a call has Unanswered ops, so that [Store.Recover] gets called. It must not block.
+	// OnBatch hears how many requests are about to share a round trip.
+	OnBatch func(calls int)
+	// OnDoubt hears that a call has Unanswered ops, so that [Store.FetchReceipts] gets called. It must not block.
 	OnDoubt func()
 	// NoReceipts is for a tool that must leave nothing behind, and can do without a lost reply.
 	NoReceipts bool
@@ -37,38 +51,46 @@ type Config struct {
 	Clock func() int64
 }
 
-// Store is the Redis store. It is safe for concurrent use.
+// Store is the Redis store. It is open and then closed, and is safe for concurrent use.
+// mu guards the fields below it. Nothing is sent or waited for while it is held.
 type Store struct {
-	cfg        Config
-	patience   time.Duration // the timeout, less room for a timer that fires late
-	layout     atomic.Int32
-	root       *node       // the only node of a plain client
-	routed     atomic.Bool // each server is a node of its own
-	doubts     doubts
-	timekeeper atomic.Pointer[node]
-
-	sweeps    background.Group
-	closing   chan struct{}
-	closeOnce sync.Once
+	cfg      Config
+	patience time.Duration // how long a call may wait for Redis
+	layout   atomic.Int32
+	// root is the only node of a plain client. Under any other, it gets the keys whose server is not known.
+	root       *node
+	routed     atomic.Bool          // the client can tell each key's server
+	timekeeper atomic.Pointer[node] // the first that answered
+	unanswered runSet
+	sweeps     background.Group
+	closing    chan struct{}
 
 	mu     sync.RWMutex
 	nodes  map[string]*node // by address
 	closed bool
 }
 
-// A request that ends with one of these has not run, and is to be made again.
+// A request that fails with one of these has not run, and its caller makes it anew.
 var (
-	errAgain = errors.New("headgate: the request must be made again")
-	errSolo  = errors.New("headgate: keys must go one at a time")
+	errResubmit = errors.New("headgate: the request must be made again")
+	errOneKey   = errors.New("headgate: keys must go one at a time")
 )
 
 // New returns a store. It does no I/O.
 func New(cfg Config) *Store {
-	s := &Store{cfg: cfg, patience: cfg.Timeout - cfg.Timeout/64, nodes: map[string]*node{}, closing: make(chan struct{})}
+	s := &Store{
+		cfg:      cfg,
+		patience: cfg.Timeout - cfg.Timeout/wakingPart,
+		nodes:    map[string]*node{},
+		closing:  make(chan struct{}),
+	}
 	scriptsFor(dialect{}) // now, so that the first call need not wait for it
-	s.root = newNode(s, s.survey())
+	s.setUpRoot()
 	return s
 }
+
+// Key returns the key of op's counter.
+func (s *Store) Key(op *algo.Op) Key { return KeyOf(s.cfg.Prefix, op) }
 
 // Do applies mode to ops within the timeout, and fills in their outcomes. A failure of Redis is in
 // each op that it touched. The error is ctx's, or algo.ErrClosed.
@@ -81,39 +103,38 @@ func (s *Store) Do(ctx context.Context, mode algo.Mode, ops []algo.Op) ([]Unansw
 
 // DoAfter is Do for a call that has waited for part of the timeout already.
 func (s *Store) DoAfter(ctx context.Context, waited time.Duration, mode algo.Mode, ops []algo.Op) ([]Unanswered, error) {
-	keys := make([]Key, 0, 4)
+	keys := make([]Key, 0, 4) // on the stack, for a usual call
 	for i := range ops {
 		keys = append(keys, s.Key(&ops[i]))
 	}
-	return s.do(ctx, terms{mode: mode}, ops, keys, s.patience-waited)
+	return s.do(ctx, mode, ops, keys, s.patience-waited)
 }
-
-// Key returns the key of op's counter.
-func (s *Store) Key(op *algo.Op) Key { return KeyOf(s.cfg.Prefix, op) }
 
 // DoAt is Do for one op whose key is given in place of its name and caller. It returns the op's error too.
 func (s *Store) DoAt(ctx context.Context, mode algo.Mode, key Key, op *algo.Op) ([]Unanswered, error) {
 	ops := []algo.Op{*op}
-	unanswered, err := s.do(ctx, terms{mode: mode}, ops, []Key{key}, s.patience)
+	unanswered, err := s.do(ctx, mode, ops, []Key{key}, s.patience)
 	op.Outcome = ops[0].Outcome
 	return unanswered, cmp.Or(err, op.Err)
 }
 
-func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key, patience time.Duration) (unanswered []Unanswered, err error) {
+// do sends the ops one group at a time, all within timeLeft.
+func (s *Store) do(ctx context.Context, mode algo.Mode, ops []algo.Op, keys []Key, timeLeft time.Duration) (unanswered []Unanswered, err error) {
+	t := terms{mode: mode}
 	todo := make([]int, 0, 4)
 	for i := range ops {
 		todo = append(todo, i)
 	}
 	var sweeps []<-chan struct{}
 	for len(todo) > 0 {
-		group, rest := s.layoutFor(t.solo).nextGroup(todo, ops, keys)
-		r := newRequest(t, group, ops, keys)
-		allowed := patience
-		if reserve := s.patience / 5; len(rest) > 0 && patience > 2*reserve {
-			allowed -= reserve // so that a node that hangs leaves some time for the others
+		group, rest := s.layoutFor(t).nextGroup(todo, ops, keys)
+		allowed := timeLeft
+		if reserve := s.patience / reservedPart; len(rest) > 0 && timeLeft > 2*reserve {
+			allowed -= reserve
 		}
+		r := newRequest(t, group, ops, keys)
 		waited, cause := s.nodeFor(keys[group[0]].Text).submit(ctx, r, allowed)
-		patience -= waited
+		timeLeft -= waited
 
 		switch {
 		case cause == nil:
@@ -125,10 +146,10 @@ func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key, pati
 			}
 			sweeps = append(sweeps, r.sweeps...)
 			r.recycle()
-		case errors.Is(cause, errAgain):
+		case errors.Is(cause, errResubmit):
 			continue
-		case errors.Is(cause, errSolo):
-			t.solo = true
+		case errors.Is(cause, errOneKey):
+			t.oneKey = true
 			continue
 		default:
 			unanswered = append(unanswered, s.unansweredOps(r, group)...)
@@ -142,10 +163,7 @@ func (s *Store) do(ctx context.Context, t terms, ops []algo.Op, keys []Key, pati
 		todo = rest
 	}
 	if len(sweeps) > 0 {
-		giveUpAt := time.Now().Add(patience)
-		for _, swept := range sweeps {
-			background.Await(swept, time.Until(giveUpAt))
-		}
+		awaitSweeps(sweeps, timeLeft)
 	}
 	return unanswered, nil
 }
@@ -158,18 +176,20 @@ func (s *Store) Now() int64 {
 	return cmp.Or(s.timekeeper.Load(), s.root).clock.now()
 }
 
-// Close lets the calls under way finish or time out, and stops the store's goroutines.
+// Close lets the sweeps and calls under way finish or time out, and stops the store's goroutines.
 func (s *Store) Close() {
-	s.closeOnce.Do(func() { close(s.closing) })
+	s.mu.Lock()
+	if !s.closed {
+		s.closed = true
+		close(s.closing)
+	}
+	s.mu.Unlock()
 	s.sweeps.Wait(s.cfg.Timeout)
 
 	var closing sync.WaitGroup
 	closing.Go(s.root.batcher.Close)
-	s.mu.Lock()
-	s.closed = true
-	for _, n := range s.nodes {
+	for _, n := range s.nodes { // a closed store adds none
 		closing.Go(n.batcher.Close)
 	}
-	s.mu.Unlock()
 	closing.Wait()
 }

@@ -94,7 +94,7 @@ func (l *longLog) refund() {
 func (l *longLog) sweep() {
 	i := l.IntN(len(l.gaps))
 	r := requestFor(algo.Settle, l.op)
-	r.sweep = true
+	r.sweep = actionSweep
 	r.ops[0].At = l.gaps[i].at
 	l.gaps = slices.Delete(l.gaps, i, i+1)
 	l.sweeps++
@@ -130,7 +130,7 @@ func TestSweepThatIsSentAgainFindsTheGapThatItMoved(t *testing.T) {
 	l.sweep() // and its reply is lost
 
 	again := requestFor(algo.Settle, l.op)
-	again.sweep, again.sweepAgain, again.ops[0].At = true, true, first.at
+	again.sweep, again.ops[0].At = actionSweepAgain, first.at
 	l.gaps = nil
 	l.sendAndNoteGaps(again)
 	l.sweep()

@@ -4,23 +4,25 @@ import (
 	"context"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate/core/internal/batcher"
 )
 
-// survey notes what the client's type tells, and names the root node.
-func (s *Store) survey() string {
+// setUpRoot makes the root node, and notes what the client's type tells of the layout.
+func (s *Store) setUpRoot() {
+	name := "redis"
 	switch c := s.cfg.Client.(type) {
 	case *redis.ClusterClient:
-		s.layout.Store(int32(sameTag))
-		return "cluster"
+		name = "cluster"
+		s.changeLayout(untestedLayout, sameTag)
 	case *redis.Ring:
-		s.layout.Store(int32(sameTag))
+		name = "ring"
+		s.changeLayout(untestedLayout, sameTag)
 		s.routed.Store(true)
-		return "ring"
 	case *redis.Client:
-		return c.Options().Addr
-	default:
-		return "redis"
+		name = c.Options().Addr
 	}
+	s.root = newNode(s, name)
 }
 
 // Owner returns the server that holds key, or nil if that is not known. A plain client is not sharded.
@@ -65,18 +67,26 @@ func (s *Store) nodeFor(key string) *node {
 	return s.nodes[addr]
 }
 
-// learnSlots loads a Cluster's slots if n is its root node, which sends nothing itself.
-func (n *node) learnSlots(ctx context.Context) (mustRoute bool, err error) {
-	s := n.store
-	c, ok := s.cfg.Client.(*redis.ClusterClient)
-	if !ok || n != s.root {
-		return false, nil
+// isClusterRoot reports whether n stands for a Cluster whose slots are not known. Such a node sends no runs.
+func (n *node) isClusterRoot() bool {
+	_, isCluster := n.store.cfg.Client.(*redis.ClusterClient)
+	return isCluster && n == n.store.root
+}
+
+// reroute is Send for a Cluster's root node. It loads the slots, and has the callers submit their requests to the right nodes.
+func (n *node) reroute(ctx context.Context, requests []*request) error {
+	cluster := n.store.cfg.Client.(*redis.ClusterClient)
+	if _, err := cluster.MasterForKey(ctx, n.scratchKey()); err != nil {
+		err = n.wrap(err)
+		failAll(requests, err)
+		return err
 	}
-	if _, err := c.MasterForKey(ctx, n.scratchKey()); err != nil {
-		return true, n.wrap(err)
+	n.store.routed.Store(true)
+	if len(requests) == 0 {
+		return nil // a good probe
 	}
-	s.routed.Store(true)
-	return true, nil
+	failAll(requests, errResubmit)
+	return batcher.ErrNotSent
 }
 
 // reloadSlots asks for a Cluster's slots again. go-redis does not after a

@@ -7,10 +7,11 @@ import (
 	"sync"
 
 	"github.com/headgate/headgate/core/internal/algo"
+	"github.com/headgate/headgate/core/internal/background"
 )
 
-// askers is how many receipts are asked about at a time, which is enough to share round trips.
-const askers = 128
+// fetchers is how many receipts are fetched at a time, which is enough to share round trips.
+const fetchers = 128
 
 // Unanswered is an op that was sent, and may have been applied although its caller has no answer.
 type Unanswered struct {
@@ -29,13 +30,13 @@ const (
 	Unknowable // it had no receipt, or that has expired
 )
 
-// Then calls f once the op's fate is known: from a late reply, or from its receipt, which [Store.Recover]
-// asks for. If the op was applied, f gets its outcome. f may run at once or on a sender's goroutine, and must not block.
+// Then calls f once the op's fate is known, from a late reply or from [Store.FetchReceipts]. If the op was
+// applied, f gets its outcome. f may run at once or on a sender's goroutine, and must not block.
 func (u Unanswered) Then(f func(Fate, algo.Outcome)) {
 	r := u.request
 	tell := func() {
 		switch {
-		case r.state == unknown:
+		case r.state == unknowable:
 			f(Unknowable, algo.Outcome{})
 		case r.state == answered && r.ops[u.at].Charged:
 			f(Applied, r.ops[u.at].Outcome)
@@ -55,14 +56,15 @@ func (u Unanswered) Then(f func(Fate, algo.Outcome)) {
 }
 
 // unansweredOps returns the ops of a request whose caller has left, unless it surely changed nothing.
+// indexes are their places in the call.
 func (s *Store) unansweredOps(r *request, indexes []int) []Unanswered {
 	r.mu.Lock()
 	state, sent := r.state, r.run
 	r.mu.Unlock()
-	if !r.writes() || state == dropped || state == failed {
+	if !r.writes() || state == failed {
 		return nil
 	}
-	s.doubts.add(sent)
+	s.unanswered.add(sent)
 	if s.cfg.OnDoubt != nil {
 		s.cfg.OnDoubt()
 	}
@@ -73,45 +75,40 @@ func (s *Store) unansweredOps(r *request, indexes []int) []Unanswered {
 	return ops
 }
 
-// doubts is the runs that some caller has left before they were concluded.
-type doubts struct {
+// AnyUnanswered reports whether the fate of some op is still to be found out. It does no I/O.
+func (s *Store) AnyUnanswered() bool { return len(s.unanswered.stillOpen()) > 0 }
+
+// FetchReceipts asks Redis what became of the Unanswered ops. Those that have not been applied yet now never will be.
+// It must be called, again and again, for as long as AnyUnanswered reports true.
+func (s *Store) FetchReceipts() {
+	background.ForEach(s.unanswered.stillOpen(), fetchers, func(sent *run) {
+		if sent.markAsked() {
+			question := &request{terms: terms{receiptOf: sent}}
+			// After a failure the run is still open, and is asked about next time.
+			_, _ = s.nodeFor(sent.counters[0].key).submit(context.Background(), question, s.patience)
+		}
+	})
+}
+
+// runSet is the runs that some caller has left. Its lock is taken before a run's.
+type runSet struct {
 	mu   sync.Mutex
 	runs map[*run]struct{}
 }
 
-func (d *doubts) add(r *run) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.runs == nil {
-		d.runs = map[*run]struct{}{}
+func (set *runSet) add(r *run) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if set.runs == nil {
+		set.runs = map[*run]struct{}{}
 	}
-	d.runs[r] = struct{}{}
+	set.runs[r] = struct{}{}
 }
 
-// prune forgets the runs that have been concluded, and returns the others.
-func (d *doubts) prune() []*run {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	maps.DeleteFunc(d.runs, func(r *run, _ struct{}) bool { return r.isConcluded() })
-	return slices.Collect(maps.Keys(d.runs))
-}
-
-// Recover asks Redis what became of the Unanswered ops, and reports whether any is still in doubt.
-// It must be called, again and again, for as long as one is.
-func (s *Store) Recover() (stillInDoubt bool) {
-	runs := s.doubts.prune()
-	var asking sync.WaitGroup
-	for part := range slices.Chunk(runs, len(runs)/askers+1) {
-		asking.Go(func() {
-			for _, doubted := range part {
-				if doubted.markAsked() {
-					r := &request{terms: terms{about: doubted}}
-					// After a failure the run is still open, and is asked about next time.
-					_, _ = s.nodeFor(doubted.counters[0].key).submit(context.Background(), r, s.patience)
-				}
-			}
-		})
-	}
-	asking.Wait()
-	return len(s.doubts.prune()) > 0
+// stillOpen forgets the runs that have been concluded, and returns the others.
+func (set *runSet) stillOpen() []*run {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	maps.DeleteFunc(set.runs, func(r *run, _ struct{}) bool { return r.isConcluded() })
+	return slices.Collect(maps.Keys(set.runs))
 }

@@ -10,11 +10,14 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// The actions of lua/settle.lua.
+// action is what lua/change.lua does to a counter.
+type action byte
+
 const (
-	actionOverrun = iota + 1
-	actionRefund
+	actionOverrun action = iota + 1 // for slots, a renewal
+	actionRefund                    // for slots, a release
 	actionSweep
+	// actionSweepAgain follows a sweep that failed. That may have moved the gap on, so this one does not stop for lack of one.
 	actionSweepAgain
 	actionAdd
 	actionCredit
@@ -24,12 +27,10 @@ const (
 	actionUsage
 )
 
-func (r *request) action(op *algo.Op) byte {
+func (r *request) action(op *algo.Op) action {
 	switch {
-	case r.sweepAgain:
-		return actionSweepAgain
-	case r.sweep:
-		return actionSweep
+	case r.sweep != 0:
+		return r.sweep
 	case r.mode == algo.Settle && op.Cost < 0:
 		return actionRefund
 	case r.mode == algo.Settle:
@@ -58,13 +59,13 @@ type timing struct {
 	deadline int64
 }
 
-// command returns the command for one attempt at r. The Lua files describe its arguments.
+// command returns the command for one attempt at r. lua/start.lua describes its arguments.
 func (r *run) command(ctx context.Context, scripts *scriptSet, t timing) *redis.Cmd {
 	counters, receipt := r.counters, r.receipt
 	if r.script == cancelScript {
-		// Its first key routes it to the receipt.
-		about := r.requests[0].about
-		counters, receipt = about.counters[:1], about.receipt
+		// With the same first key, it is routed to the same server as the run that it asks about.
+		asked := r.requests[0].receiptOf
+		counters, receipt = asked.counters[:1], asked.receipt
 		t.deadline = endOfTime
 	}
 	args := make([]any, 3, 7+2*len(counters))
@@ -83,41 +84,44 @@ func (r *run) command(ctx context.Context, scripts *scriptSet, t timing) *redis.
 			args = append(args, key)
 		}
 	}
-	if receipt.key != "" {
+	if receipt.exists() {
 		args = append(args, receipt.key)
 	}
-	args[2] = len(args) - 3
+	args[2] = len(args) - 3 // how many keys
 	args = append(args, r.encode(t))
-	if receipt.key != "" {
+	if receipt.exists() {
 		args = append(args, receipt.id, strconv.FormatInt(receipt.ttl.Milliseconds(), 10))
+		if r.mayHaveRun {
+			args = append(args, "again")
+		}
 	}
 	cmd := redis.NewCmd(ctx, args...)
 	cmd.SetFirstKeyPos(3)
 	return cmd
 }
 
-// encode returns ARGV[1].
+// encode returns ARGV[1]. Lua has no calendar, so this works out each quota's period, and has the script run only within it.
 func (r *run) encode(t timing) []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	notBefore, notAfter := int64(0), t.deadline
-	var last algo.PeriodCache
+	var periods algo.PeriodCache
 	for i := range r.counters {
 		if c := &r.counters[i]; c.spec.Calendar.Unit != 0 {
-			c.bounds = last.Bounds(c.spec.Calendar, t.now)
-			c.nextEnd = last.NextEnd()
+			c.bounds = periods.Bounds(c.spec.Calendar, t.now)
+			c.nextEnd = periods.NextEnd()
 			notBefore = max(notBefore, c.bounds.From)
 			notAfter = min(notAfter, c.bounds.Until-1)
 		}
 	}
 
-	b := make([]byte, 0, 320+20*len(r.places))
+	b := make([]byte, 0, 320+20*len(r.counterOf)) // room for three specs, and for each op of a call
 	b = appendNumbers(b, notBefore, max(notAfter, 0), t.now)
 	b = append(b, byte(len(r.counters)))
 	if r.script == decideScript {
 		return r.appendCalls(r.appendCounters(b, t.now))
 	}
-	return r.appendSettleOps(b, t.now)
+	return r.appendChanges(b, t.now)
 }
 
 // appendCounters describes each stretch of counters that are alike once, as lua/short.lua reads them.
@@ -142,22 +146,22 @@ func (r *run) appendCounters(b []byte, now int64) []byte {
 
 // appendCalls describes the requests as lua/judge.lua reads them.
 func (r *run) appendCalls(b []byte) []byte {
-	places := r.places
+	counterOf := r.counterOf
 	for _, request := range r.requests {
 		b = append(b, byte(len(request.ops)), flag(request.mode == algo.Peek))
 		for i := range request.ops {
 			op := &request.ops[i]
-			b = append(b, places[i]+1, flag(op.Shadow)) // Lua counts from 1
+			b = append(b, counterOf[i]+1, flag(op.Shadow)) // Lua counts from 1
 			b = appendNumbers(b, op.Cost)
 			b = binary.BigEndian.AppendUint64(b, op.Lease)
 		}
-		places = places[len(request.ops):]
+		counterOf = counterOf[len(request.ops):]
 	}
 	return b
 }
 
-// appendSettleOps describes the requests as lua/settle.lua reads them.
-func (r *run) appendSettleOps(b []byte, now int64) []byte {
+// appendChanges describes the requests as lua/change.lua reads them.
+func (r *run) appendChanges(b []byte, now int64) []byte {
 	counters, lastKey := r.counters, len(r.counters)
 	placeOf := func(sideKey string) byte {
 		if sideKey == "" {
@@ -169,7 +173,7 @@ func (r *run) appendSettleOps(b []byte, now int64) []byte {
 	for _, request := range r.requests {
 		for i := range request.ops {
 			op := &request.ops[i]
-			b = append(b, request.action(op))
+			b = append(b, byte(request.action(op)))
 			b = appendNumbers(b, max(op.Cost, -op.Cost), op.At, op.Used, op.Aux)
 			b = binary.BigEndian.AppendUint64(b, op.Lease)
 			b = append(b, placeOf(counters[i].previous), placeOf(counters[i].block))
@@ -180,6 +184,7 @@ func (r *run) appendSettleOps(b []byte, now int64) []byte {
 	return b
 }
 
+// appendSpec describes c's limit as lua/short.lua reads it.
 func (c *counter) appendSpec(b []byte, now int64) []byte {
 	sp := c.spec
 	room := sp.Cap
@@ -194,8 +199,11 @@ func (c *counter) appendSpec(b []byte, now int64) []byte {
 }
 
 // renewEvery is how often a key's TTL is renewed. Between renewals a counter is written in place, which
-// costs Redis a third of the time and replicates as fewer bytes.
-func renewEvery(sp *algo.Spec) int64 { return max(min(sp.Period/8, 60*algo.Second), 1) }
+// costs Redis a third of the time and replicates as fewer bytes. Longer gaps would keep an unused bucket's key for longer.
+func renewEvery(sp *algo.Spec) int64 {
+	const renewalsPerPeriod, longestGap = 8, 60 * algo.Second
+	return max(min(sp.Period/renewalsPerPeriod, longestGap), 1)
+}
 
 // ttl is how long a key lives after a renewal, in microseconds, overruns and lockouts aside.
 func (c *counter) ttl(now int64) int64 {

@@ -27,9 +27,11 @@ end
 --   at, start, used, aux, lock   as in algo.State
 --   load                         what counts against the capacity
 --   inPlace                      the key's TTL was renewed in this window, and since the clock last passed a multiple of renewEvery
---   mended                       the clock has stepped back, or a quota's end has moved on, so the state
+--   mustSave                     the clock has stepped back, or a quota's end has moved on, so the state
 --                                must be stored even if nothing is charged
 --   ended                        the value holds the usage of a quota's period that is over
+--
+-- A value is damaged if its numbers are out of all reach: written over a YEAR ahead, say, or locked for longer than a block can be.
 local function advance(value, now, kind, n, period, from, till, nextEnd, renewEvery)
   local format, written, age, used, aux, lock
   if #value == 28 then
@@ -45,8 +47,8 @@ local function advance(value, now, kind, n, period, from, till, nextEnd, renewEv
   if age > written or used > MAX_USED or written > now + YEAR then return end
   if kind == QUOTA and aux > written + 2 * YEAR then return end
 
-  local mended, ended = written - now > CLOCK_JITTER, false
-  if mended then
+  local mustSave, ended = written - now > CLOCK_JITTER, false
+  if mustSave then
     local step = written - now
     lock = lock - step
     if kind == QUOTA and step > period then aux = aux - step end
@@ -81,20 +83,21 @@ local function advance(value, now, kind, n, period, from, till, nextEnd, renewEv
     if aux > MAX_USED then return end
     if aux > 0 then carried = muldiv(aux, period - (at - start), 0, period) end
     if used == 0 and carried == 0 then aux = 0 end
+  -- The rest is for a quota, whose aux is when its period ends.
   elseif aux <= now or aux - from < till - aux then
     ended = used > 0
     used = 0
     aux = 2 * (till - aux) < till - from and nextEnd or till
   elseif aux < till then
     aux = till
-    mended = true
+    mustSave = true
   elseif aux < nextEnd and aux - till >= nextEnd - aux then
     aux = nextEnd
-    mended = true
+    mustSave = true
   end
 
   if used == 0 and (kind ~= SLIDING or aux == 0) then start = at end
   if at - start > MAX_AGE then start = at - MAX_AGE end
-  local inPlace = format == 1 and written >= now - now % renewEvery and (kind == BUCKET or written >= start) and not mended
-  return at, start, used, aux, lock, used + carried, inPlace, mended, ended
+  local inPlace = format == 1 and written >= now - now % renewEvery and (kind == BUCKET or written >= start) and not mustSave
+  return at, start, used, aux, lock, used + carried, inPlace, mustSave, ended
 end

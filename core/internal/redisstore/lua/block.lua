@@ -11,5 +11,5 @@ end
 
 local function markBlock(key, ends)
   local later = math.max(ends, blockEnd(key))
-  call('SET', key, pack('>BI7', 1, later), 'PX', whole((later - now) / 1000 + 1))
+  call('SET', key, pack('>BI7', 1, later), 'PX', digits((later - now) / 1000 + 1))
 end

@@ -16,6 +16,8 @@ local OP, OP_SIZE = '>BBI7c8', 17
 local specs, previousKeys, opened, leaving = {}, {}, {}, {}
 local log, slots
 
+-- readStretches fills in specs and previousKeys. If a joint counter was tight, it takes back what the short path
+-- charged to all joint counters, since any of their calls may now be refused.
 local function readStretches()
   local k, position = 0, body
   local side, lastSide = counters, #keys - (id and 1 or 0)
@@ -64,6 +66,7 @@ local function allFit(first, last)
   return true
 end
 
+-- decide serves one call. It marks a counter as taken if more than a peek has reached it, since only then may it be written.
 local function decide(first, last, peek)
   -- A lone op that fits is all that there is to judge.
   local admitted = not peek and (first == last or allFit(first, last))
@@ -92,7 +95,7 @@ end
 -- save writes a sorted set, and reports that it did. It leaves a string for store.
 local function save(k, c)
   local kind = c.spec.kind
-  if c.added == 0 and not c.mended then
+  if c.added == 0 and not c.mustSave then
     if c.load > 0 or c.lock > 0 then mendTTL(c) end
   elseif kind == LOG then
     log.save(c)
@@ -113,11 +116,12 @@ readStretches()
 ttls = ttls or {}
 while calls <= #wire do
   local size, peek, k = wire:byte(calls, calls + 2)
+  -- The short path has charged all of a call's counters or none, so the first one tells.
   if not charged[k] then decide(calls + 2, calls + 2 + (size - 1) * OP_SIZE, peek == 1) end
   calls = calls + 2 + size * OP_SIZE
 end
 
--- Only a run of one counter lacks a key.
+-- A quota cannot start a new period without the key for its previous one. Only a run of one counter lacks that.
 local first = opened[1]
 if first and first.ended and first.added > 0 and not previousKeys[1] then return pack('>BI7', LACKS_KEY, now) end
 
@@ -129,5 +133,5 @@ end
 wrote = store(charged, ttls, counters) or wrote
 
 local reply = pack('>BI7', DONE, now) .. table.concat(found) .. table.concat(leaving)
-if wrote and id then call('SET', keys[#keys], id .. reply, 'PX', ARGV[3]) end
+if id and (wrote or ARGV[4]) then call('SET', keys[#keys], id .. reply, 'PX', ARGV[3]) end
 return reply

@@ -14,7 +14,7 @@ local function loadLog()
   end
 
   local function ranked(key, rank)
-    local text = whole(rank)
+    local text = digits(rank)
     return log.entry(call('ZRANGE', key, text, text)[1])
   end
 
@@ -38,7 +38,8 @@ local function loadLog()
   end
 
   -- log.open returns a log as of now. With asOfLockout, one that is locked is as of its newest entry.
-  -- Besides the usual fields: the running total, how many members are stale, and void if the key holds nothing of use.
+  -- Besides the usual fields it has total, the running total; stale, how many members have left the window;
+  -- step, how far the clock has stepped back; and unusable, which is set if the key is damaged or wholly stale.
   function log.open(key, spec, asOfLockout)
     local c = {
       key = key, spec = spec, at = now, start = now, used = 0, aux = 0, lock = 0, load = 0, added = 0,
@@ -46,8 +47,8 @@ local function loadLog()
     }
     if not readEnd(c) then return c end
     local last, before, cost = log.entry(c.newest)
-    c.mended = last and last - now > CLOCK_JITTER and last - now > spec.period / LOG_SAMPLES
-    if c.mended then c.step = last - now end
+    c.mustSave = last and last - now > CLOCK_JITTER and last - now > spec.period / LOG_SAMPLES
+    if c.mustSave then c.step = last - now end
     c.lock = c.lock - c.step > now and c.lock - c.step or 0
     local at = now
     if last and (last > now or asOfLockout and c.lock > 0) then at = last end
@@ -61,7 +62,7 @@ local function loadLog()
       first, base = ranked(key, c.stale)
     end
     if not first or (before + cost - base) % WRAP > MAX_USED then
-      c.void = true
+      c.unusable = true
       c.newest = nil
       c.stale = 0
       return c
@@ -104,13 +105,13 @@ local function loadLog()
       call('ZADD', c.key, '0', pack(ENTRY, 1, c.at, c.total, c.added))
     end
     -- A few at a time, so that no call pays for a whole window's expiry.
-    if c.stale > 0 then call('ZREMRANGEBYRANK', c.key, '0', whole(math.min(c.stale, 64) - 1)) end
+    if c.stale > 0 then call('ZREMRANGEBYRANK', c.key, '0', digits(math.min(c.stale, 64) - 1)) end
   end
 
   function log.save(c)
-    if c.void then
+    if c.unusable then
       call('UNLINK', c.key)
-    elseif c.mended then
+    elseif c.mustSave then
       rewind(c)
     end
     if c.added > 0 then append(c) end

@@ -33,7 +33,7 @@ local function closeGap(log, c, time, action)
   local key, most = c.key, action == REFUND and NEAR_ENTRIES or SWEEP_ENTRIES
   local rank = log.countBefore(key, time + 1)
   if rank <= c.stale then return end
-  local pair = call('ZRANGE', key, whole(rank - 1), whole(rank))
+  local pair = call('ZRANGE', key, digits(rank - 1), digits(rank))
   local earlier, earlierBefore, earlierCost = log.entry(pair[1])
   local later, laterBefore = log.entry(pair[2])
   if not earlier or not later then return end
@@ -42,17 +42,17 @@ local function closeGap(log, c, time, action)
 
   local after = call('ZCARD', key) - rank
   if total ~= laterBefore and rank - c.stale <= math.min(after, most) then
-    return renumber(log, key, call('ZRANGE', key, whole(c.stale), whole(rank - 1)), laterBefore, true)
+    return renumber(log, key, call('ZRANGE', key, digits(c.stale), digits(rank - 1)), laterBefore, true)
   end
   if after > most and action == REFUND then return time, after end
-  local members = call('ZRANGE', key, whole(rank), whole(rank + most - 1))
+  local members = call('ZRANGE', key, digits(rank), digits(rank + most - 1))
   renumber(log, key, members, total, false)
   if after > most then return log.entry(members[most]) or time + 1, after - most end
 end
 
 -- refundLog takes amount off the entry that was made at since, if that still counts. It reports whether it did.
 local function refundLog(log, c, amount, since)
-  if not c.newest or c.mended or since <= c.at - c.spec.period then return false end
+  if not c.newest or c.mustSave or since <= c.at - c.spec.period then return false end
   local member = call('ZRANGEBYLEX', c.key, '[' .. pack('>BI7', 1, since), '+', 'LIMIT', '0', '1')[1]
   local at, before, cost = log.entry(member)
   if at ~= since then return false end
@@ -69,12 +69,12 @@ local function creditLog(log, c, amount)
   local back = math.min(amount, c.load)
   if back == 0 then return 0 end
   local rank = log.search(c, back)
-  local member = call('ZRANGE', c.key, whole(rank), whole(rank))[1]
+  local member = call('ZRANGE', c.key, digits(rank), digits(rank))[1]
   local at, before, cost = log.entry(member)
   if not at then return 0 end
   local left = math.min((c.total - before) % WRAP - back, cost)
   local newest = log.countBefore(c.key, c.start + c.step + 1) - 1
-  if newest > rank then call('ZREMRANGEBYRANK', c.key, whole(rank + 1), whole(newest)) end
+  if newest > rank then call('ZREMRANGEBYRANK', c.key, digits(rank + 1), digits(newest)) end
   if left < cost then
     if left > 0 then call('ZADD', c.key, '0', pack(ENTRY, 1, at, before, left)) end
     call('ZREM', c.key, member)

@@ -5,7 +5,7 @@
 local function keepPrevious(key, record)
   local life = record.aux + record.spec.period * 3 / 2 - now
   if life <= 0 then return end
-  call('SET', key, pack(STATE, 1, record.at, record.at - record.start, record.used, record.aux), 'PX', whole(life / 1000 + 1))
+  call('SET', key, pack(STATE, 1, record.at, record.at - record.start, record.used, record.aux), 'PX', digits(life / 1000 + 1))
 end
 
 -- precedes reports whether a charge at time, in the period that ends at ends, comes before another period.

@@ -6,7 +6,8 @@
 --            the costs to be charged to each; a spec
 --   spec     kind (1 byte), n, period, from, till, nextEnd, renewEvery, TTL in ms, room, capacity, lockout
 --
--- Up to room, a charge needs neither a lockout nor a longer TTL.
+-- Up to room, a charge needs neither a lockout nor a longer TTL. A counter is tight if it needs the general path
+-- for that or any other reason, and joint if a call joins it to others.
 --
 -- The reply goes on with the state in which each counter was found. Go works out the answers from those.
 
@@ -34,12 +35,12 @@ while last < counters do
   local ttlText
   for k = last + 1, last + count do
     local value = found[k] or EMPTY
-    local at, start, used, aux, lock, load, inPlace, mended, ended
+    local at, start, used, aux, lock, load, inPlace, mustSave, ended
     if kind < LOG then
-      at, start, used, aux, lock, load, inPlace, mended, ended = advance(value, now, kind, n, period, from, till, nextEnd, renewEvery)
+      at, start, used, aux, lock, load, inPlace, mustSave, ended = advance(value, now, kind, n, period, from, till, nextEnd, renewEvery)
     end
     found[k] = at and value or EMPTY
-    if at ~= now or lock > 0 or load + amount > room or mended or ended then
+    if at ~= now or lock > 0 or load + amount > room or mustSave or ended then
       anyTight = true
       jointTight = jointTight or joint == 1
     elseif amount > 0 then

@@ -6,16 +6,16 @@ local function loadSlots()
 
   function slots.open(key, spec)
     -- A slot that ends too far ahead is nobody's lease.
-    local held = readSet('ZCOUNT', key, whole(millis + 1), whole(millis + 2 * spec.ttl))
+    local held = readSet('ZCOUNT', key, digits(millis + 1), digits(millis + 2 * spec.ttl))
     return {
       key = key, spec = spec, at = now, start = now, used = held or 0, aux = 0, lock = 0, load = held or 0, added = 0,
-      void = not held, members = {},
+      unusable = not held, members = {},
     }
   end
 
   -- slots.lease notes count slots for save to add or renew.
   function slots.lease(c, lease, count)
-    local members, expiry = c.members, whole(millis + c.spec.ttl)
+    local members, expiry = c.members, digits(millis + c.spec.ttl)
     for i = 1, count do
       members[#members + 1] = expiry
       members[#members + 1] = lease .. pack('>I2', i)
@@ -23,10 +23,10 @@ local function loadSlots()
   end
 
   function slots.save(c)
-    if c.void then call('UNLINK', c.key) end
+    if c.unusable then call('UNLINK', c.key) end
     call('ZADD', c.key, unpack(c.members))
-    call('ZREMRANGEBYSCORE', c.key, '-inf', whole(millis))
-    call('PEXPIRE', c.key, whole(c.spec.ttl))
+    call('ZREMRANGEBYSCORE', c.key, '-inf', digits(millis))
+    call('PEXPIRE', c.key, digits(c.spec.ttl))
   end
 
   -- slots.free reports whether any of the lease's slots was held.

@@ -6,9 +6,11 @@
 --
 -- KEYS     the counters; then any keys beside them; then the receipt, if there is one.
 -- ARGV[1]  not before, not after, the time if the script is not to read it, how many counters (1 byte);
---          then what short.lua or settle.lua describes.
+--          then what short.lua or change.lua describes.
 -- ARGV[2]  this run's ID (8 bytes), if there is a receipt.
 -- ARGV[3]  the receipt's TTL in ms.
+-- ARGV[4]  present if an earlier attempt may still be on its way. A run that changes nothing leaves no receipt
+--          except then, or that attempt could be applied after the callers were told otherwise.
 --
 -- A reply begins with a status (1 byte) and the time. A receipt is the ID and the reply.
 --

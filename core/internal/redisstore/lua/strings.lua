@@ -1,10 +1,10 @@
--- What the general path and settle.lua share, and the counters that are kept in strings.
+-- What the general path and change.lua share, and the counters that are kept in strings.
 --
 -- An open counter is a table: its key and spec; at, start, used, aux, lock and load as of now;
--- mended, as from advance; ended, a quota's period that is over; and added, which is charged but not yet saved.
+-- mustSave, as from advance; ended, a quota's period that is over; and added, which is charged but not yet saved.
 
--- whole writes a number as Redis takes it. Formatting is slow, and the commonest number is 0.
-local function whole(n) return n == 0 and '0' or string.format('%.0f', n) end
+-- digits writes a number as Redis takes it. Formatting is slow, and the commonest number is 0.
+local function digits(n) return n == 0 and '0' or string.format('%.0f', n) end
 
 local function readSpec(position)
   local kind, n, period, from, till, nextEnd, renewEvery, ttl, room, cap, lockout, after =
@@ -33,8 +33,8 @@ local function ttlOf(c)
   elseif spec.kind == QUOTA then
     extra = extra + math.max(c.aux - math.max(spec.till, now), 0)
   end
-  if extra > 0 then return whole(spec.ttl + extra / 1000 + 1) end
-  spec.ttlText = spec.ttlText or whole(spec.ttl)
+  if extra > 0 then return digits(spec.ttl + extra / 1000 + 1) end
+  spec.ttlText = spec.ttlText or digits(spec.ttl)
   return spec.ttlText
 end
 
@@ -53,12 +53,12 @@ end
 
 -- openString returns a stored value as of time. A damaged one counts as unused.
 local function openString(key, spec, value, time)
-  local at, start, used, aux, lock, load, inPlace, mended, ended =
+  local at, start, used, aux, lock, load, inPlace, mustSave, ended =
     advance(value, time, spec.kind, spec.n, spec.period, spec.from, spec.till, spec.nextEnd, spec.renewEvery)
   if not at then return openString(key, spec, EMPTY, time) end
   return {
     key = key, spec = spec, at = at, start = start, used = used, aux = aux, lock = lock, load = load,
-    inPlace = inPlace, mended = mended, ended = ended and openAsWritten(key, spec, value), added = 0,
+    inPlace = inPlace, mustSave = mustSave, ended = ended and openAsWritten(key, spec, value), added = 0,
   }
 end
 

@@ -14,6 +14,8 @@ local wrote = false
 -- lockAfterRefund is the twin of Op.LiftLockout.
 local function lockAfterRefund(c, op)
   if c.lock == 0 or c.spec.lockout == 0 or c.load >= c.spec.cap then return c.lock end
+  -- A run of one key cannot read the block's end. A lock that outlasts any lockout is surely a block.
+  if not op.blockKey and c.lock > math.max(c.at, now) + c.spec.lockout then return c.lock end
   return math.min(c.lock, blockEnd(op.blockKey))
 end
 
@@ -23,8 +25,8 @@ local function saveString(c, op)
   wrote = true
 end
 
--- takeBack is the twin of Op.GiveBack. It reports whether anything came back.
-local function takeBack(c, op)
+-- giveBack is the twin of Op.GiveBack. It reports whether anything came back.
+local function giveBack(c, op)
   local spec, back = c.spec, op.amount
   if op.at >= c.start then
     if spec.kind == BUCKET then
@@ -48,11 +50,11 @@ end
 
 local function refundString(c, op, value)
   if c.spec.kind ~= QUOTA then
-    if c.mended or op.at - now > CLOCK_JITTER then return end
+    if c.mustSave or op.at - now > CLOCK_JITTER then return end
     -- Judge as of when the lockout began: a refunded request must not have caused it.
     if c.lock > 0 and c.spec.lockout > 0 then c = openAsWritten(c.key, c.spec, value) end
   end
-  if not takeBack(c, op) then return end
+  if not giveBack(c, op) then return end
   c.lock = lockAfterRefund(c, op)
   saveString(c, op)
 end
@@ -83,7 +85,7 @@ local function settleLate(c, op)
   local spec, record, isRefund = c.spec, endedPeriod(c, op), op.action == REFUND
   if precedes(spec, record.at, record.aux, op.at, op.aux) then
     if isRefund then return end
-    -- Or the counter's older period would later be kept in place of this one.
+    -- The counter moves on now, or its older period would later be kept in place of this one.
     if c.ended then saveString(c, op) end
     record = { spec = spec, at = op.at, start = op.at, used = 0, aux = op.aux }
   elseif precedes(spec, op.at, op.aux, record.start, record.aux) or isRefund and (op.at < record.start or record.used == 0) then
@@ -213,5 +215,5 @@ for k = 1, counters do
 end
 
 local reply = table.concat(parts)
-if wrote and id then call('SET', keys[#keys], id .. reply, 'PX', ARGV[3]) end
+if id and (wrote or ARGV[4]) then call('SET', keys[#keys], id .. reply, 'PX', ARGV[3]) end
 return reply
