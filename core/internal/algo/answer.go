@@ -39,6 +39,7 @@ func (op *Op) drainedAt(level int64) int64 {
 	var t int64
 	switch op.Kind {
 	case Bucket:
+		// The tokens above level, less the part that is earned already, at N a period and rounded up.
 		wait := int64(Forever)
 		if op.N > 0 {
 			wait, _ = mulDiv(op.Used-level-1, op.Period, op.Period-op.Aux+op.N-1, op.N)
@@ -47,12 +48,12 @@ func (op *Op) drainedAt(level int64) int64 {
 	case Fixed, Log:
 		t = op.Start + op.Period
 	case Sliding:
-		end, fading, level := op.Start+op.Period, op.Aux, level-op.Used
-		if level < 0 {
-			end, fading, level = end+op.Period, op.Used, level+op.Used
+		end, fading, mayWeigh := op.Start+op.Period, op.Aux, level-op.Used
+		if mayWeigh < 0 { // the present window must fade too, which it does during the next
+			end, fading, mayWeigh = end+op.Period, op.Used, level
 		}
-		// The fading window weighs at most level once less than this is left of the present one.
-		left, _ := mulDiv(level+1, op.Period, fading-1, fading)
+		// The fading window weighs little enough once less than this is left until end.
+		left, _ := mulDiv(mayWeigh+1, op.Period, fading-1, fading)
 		t = end - left + 1
 	case Quota:
 		t = op.PeriodEnd()

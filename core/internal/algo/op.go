@@ -1,5 +1,8 @@
 // Package algo is the arithmetic of every limit, free of storage and clocks.
 //
+// A store puts a counter's State and the time in an Op, and calls Advance (step.go) and then Decide.
+// What a caller is told follows from the result (answer.go).
+//
 // Times are microseconds since the Unix epoch and all arithmetic is on
 // integers, so the Lua twin of each step can match it exactly.
 package algo
@@ -43,12 +46,12 @@ type Kind uint8
 
 // The algorithms.
 const (
-	Bucket Kind = iota + 1
-	Fixed
-	Sliding
-	Quota
-	Log
-	InFlight
+	Bucket   Kind = iota + 1 // a token bucket
+	Fixed                    // a window that opens at the first charge
+	Sliding                  // two such windows, of which the earlier one fades
+	Quota                    // calendar periods
+	Log                      // a sliding log of every charge
+	InFlight                 // slots that are held and then freed
 )
 
 // IsSortedSet reports whether Redis keeps the counter in a sorted set, and not in a string.
@@ -59,25 +62,25 @@ type Mode uint8
 
 // The modes. Only Take is all or nothing.
 const (
-	Take   Mode = iota + 1
-	Peek        // as Take, but charges nothing
-	Settle      // adds Cost unconditionally, or gives -Cost back
-	Reset
-	Adjust  // adds Cost now, or takes -Cost off the load, whenever that was charged
-	Block   // refuses for Cost microseconds
-	Unblock // lifts a block or a lockout
-	Usage   // reads a Quota's present and previous period
+	Take    Mode = iota + 1 // charges Cost if every op has room
+	Peek                    // as Take, but charges nothing
+	Settle                  // corrects an earlier Take: adds Cost unconditionally, or gives -Cost back
+	Reset                   // makes the allowance whole
+	Adjust                  // adds Cost now, or takes -Cost off the load, whenever that was charged
+	Block                   // refuses for Cost microseconds
+	Unblock                 // lifts a block or a lockout
+	Usage                   // reads a Quota's present and previous period
 )
 
 // Spec is a valid limit.
 type Spec struct {
 	Kind     Kind
-	Shadow   bool
+	Shadow   bool  // it is counted, but refuses no call
 	Prefetch bool  // the stores ignore it
 	N        int64 // units per Period
 	Cap      int64 // units at once: a bucket's burst, N and a quota's overage, or else N
 	Period   int64 // for a Quota, the longest that its period can be
-	Lockout  int64
+	Lockout  int64 // how long the charge that uses up the allowance locks the counter
 	Calendar Calendar
 }
 
@@ -116,7 +119,7 @@ type Outcome struct {
 	Now      int64     // the store's clock
 	Bounds   Bounds    // a Quota's period at Now; a store may fill in the last one that it saw
 	Fits     bool      // this counter had room
-	Charged  bool      // or, in a mode that does not judge, applied by Redis
+	Charged  bool      // its cost was charged; in a mode that does not judge, Redis has applied it
 	Leaving  int64     // of a Log with no room for Cost now: the time of the entry that must leave first
 	Changed  int64     // by how much an Adjust changed the load
 	Previous PeriodUse // for Usage: the latest period that has ended
@@ -139,10 +142,11 @@ func Decide(ops []Op, charge bool) bool {
 	if all && charge {
 		for i := range ops {
 			op := &ops[i]
-			if op.Fits {
-				op.Charge(op.Cost)
+			if !op.Fits {
+				continue // a shadow
 			}
-			if op.Fits && op.OnCharge != nil {
+			op.Charge(op.Cost)
+			if op.OnCharge != nil {
 				op.OnCharge()
 			}
 		}
@@ -181,6 +185,8 @@ func (op *Op) Counter() CounterID { return CounterID{op.Name, op.Key, op.Kind, o
 // Uncharge rewrites a Take's outcome after its Refund.
 func (op *Op) Uncharge() {
 	if op.Charged {
-		op.Charged, op.Used, op.Lock = false, op.Used-op.Cost, 0
+		op.Charged = false
+		op.Used -= op.Cost
+		op.Lock = 0
 	}
 }

@@ -7,7 +7,8 @@ package algo
 type PeriodUse struct{ Used, End int64 }
 
 // HasEnded reports whether the period of a stored state is over at op.Now.
-// One that has reached its recorded end stays over, whatever the schedule becomes.
+// One that has reached its recorded end stays over, whatever the schedule becomes. Under a new schedule, so is one whose
+// end is nearer to the start of the present period than to its end. It brings op.Bounds up to date.
 func (op *Op) HasEnded(s *State) bool {
 	b := &op.Bounds
 	if op.Now < b.From || op.Now >= b.Until {
@@ -16,6 +17,7 @@ func (op *Op) HasEnded(s *State) bool {
 	return s.Aux <= op.Now || s.Aux-b.From < b.Until-s.Aux
 }
 
+// advanceQuota starts a new period if the stored one is over, and otherwise fits its end to the schedule.
 func (op *Op) advanceQuota() {
 	s, b := &op.State, &op.Bounds
 	switch {

@@ -42,7 +42,8 @@ func (op *Op) Advance() {
 	if s.Used == 0 && (op.Kind != Sliding || s.Aux == 0) {
 		s.Start = t
 	}
-	s.At, s.Start = t, max(s.Start, t-MaxAge)
+	s.At = t
+	s.Start = max(s.Start, t-MaxAge)
 }
 
 // Rewind moves a stored State back to op.Now if the clock has stepped back, and returns the step.
@@ -142,12 +143,12 @@ func (op *Op) GiveBack(stored, charge State) bool {
 		op.State = stored
 	}
 	s, back := &op.State, -op.Cost
-	from := &s.Used
+	from := &s.Used // the count that holds the charge
 	switch {
 	case charge.At < s.Start && op.Kind == Sliding && charge.At >= s.Start-op.Period:
 		from = &s.Aux
 	case charge.At < s.Start:
-		return false
+		return false // its window is over, or the counter was reset
 	case op.Kind == Bucket:
 		// What has refilled since then was given back already.
 		left, _ := op.refill(&charge, max(s.At, charge.At))

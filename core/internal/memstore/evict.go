@@ -1,13 +1,8 @@
 package memstore
 
 import (
-	"maps"
 	"math"
 	"math/rand/v2"
-	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/headgate/headgate/core/internal/algo"
 )
@@ -15,17 +10,18 @@ import (
 const (
 	// entryBytes is about what a counter takes, its share of the table included.
 	entryBytes = 100
-	// sweepSample is more than one, so that sweeping outruns inserting.
-	sweepSample = 2
+	// expirySample is more than one, so that expired entries leave faster than new ones come.
+	expirySample = 2
 	// scanStep is how many entries eviction looks at under one lock, and candidates how many it chooses from.
 	scanStep   = 64
 	candidates = 8
-	// maxRules have their bytes counted apart. Any further rules count as one.
-	maxRules = 1024
+	// idleSlotsKept is how long a counter that holds no slots stays, since its share is still worth knowing.
+	idleSlotsKept = 60 * algo.Second
 )
 
 // An entry's worth says how late it is evicted. Up to usedUp, it is the percentage of its allowance that is used.
 const (
+	noLoss        = -1 // less than any entry in use is worth
 	usedUp        = 100
 	irreplaceable = 101 // it holds slots, a lock, or a period that has ended
 )
@@ -44,7 +40,7 @@ func (e *entry) set(op *algo.Op) {
 	case op.Kind == algo.InFlight && op.Used > 0:
 		end = math.MaxInt64
 	case op.Kind == algo.InFlight:
-		end += 60 * algo.Second // its share is still worth knowing
+		end += idleSlotsKept
 	case op.Kind == algo.Quota:
 		end = max(end, op.Aux+op.KeepFor())
 	case op.Used > op.N:
@@ -67,69 +63,10 @@ func worthOf(op *algo.Op) uint8 {
 	return uint8(usedUp * load / op.Cap)
 }
 
-// rule is the counters of one name.
-type rule struct {
-	name     string
-	bytes    atomic.Int64
-	reported atomic.Bool
-}
-
-// rules numbers the names that the store has seen.
-type rules struct {
-	adding sync.Mutex
-	table  atomic.Pointer[ruleTable] // replaced to add a rule
-}
-
-type ruleTable struct {
-	numbers map[uint64]uint16 // by the name's hash
-	list    []*rule
-}
-
-func (rs *rules) number(hash uint64, name string) uint16 {
-	known := func() (uint16, bool) {
-		t := rs.table.Load()
-		if n, ok := t.numbers[hash]; ok {
-			return n, true
-		}
-		return maxRules - 1, len(t.list) == maxRules
-	}
-	if n, ok := known(); ok {
-		return n
-	}
-	rs.adding.Lock()
-	defer rs.adding.Unlock()
-	if n, ok := known(); ok {
-		return n
-	}
-	const longestName = 128
-	old := rs.table.Load()
-	n := uint16(len(old.list))
-	next := &ruleTable{numbers: maps.Clone(old.numbers), list: slices.Clone(old.list)}
-	next.list = append(next.list, &rule{name: strings.Clone(name[:min(len(name), longestName)])})
-	next.numbers[hash] = n
-	rs.table.Store(next)
-	return n
-}
-
-func (rs *rules) largest() (number uint16, r *rule) {
-	for n, other := range rs.table.Load().list {
-		if r == nil || other.bytes.Load() > r.bytes.Load() {
-			number, r = uint16(n), other
-		}
-	}
-	return number, r
-}
-
-// account adds bytes, which may be negative, to what e's rule takes.
-func (s *Store) account(e *entry, bytes int64) {
-	s.bytes.Add(bytes)
-	s.rules.table.Load().list[e.rule].bytes.Add(bytes)
-}
-
-// sweepLocked removes a few of the shard's entries if they have expired.
-func (s *Store) sweepLocked(sh *shard, now int64) {
-	for range min(sweepSample, len(sh.entries)) {
-		if e := sh.turn(); e.expires < ticks(now) {
+// dropExpiredLocked removes a few of the shard's entries if they have expired.
+func (s *Store) dropExpiredLocked(sh *shard, now int64) {
+	for range min(expirySample, len(sh.entries)) {
+		if e := sh.nextInTurn(); e.expires < ticks(now) {
 			s.forgetLocked(e.id)
 		}
 	}
@@ -145,8 +82,8 @@ func (s *Store) shrink(now int64) {
 }
 
 // evictOne frees some bytes of the rule that takes the most, so that no rule can use up the room of the others.
-// The rule is reported if what it lost was worth at least notable.
-func (s *Store) evictOne(now int64, notable uint8) (freed bool) {
+// The rule is reported if what it lost was worth at least worthReporting.
+func (s *Store) evictOne(now int64, worthReporting int) (freed bool) {
 	number, crowded := s.rules.largest()
 	first := rand.Uint64()
 	// This many visits look at every entry, unless other goroutines get in the way.
@@ -159,7 +96,7 @@ func (s *Store) evictOne(now int64, notable uint8) (freed bool) {
 		if !freed {
 			continue
 		}
-		if lost >= int(notable) && !crowded.reported.Swap(true) {
+		if lost >= worthReporting && !crowded.reported.Swap(true) {
 			s.OnCrowded(crowded.name)
 		}
 		return true
@@ -168,22 +105,22 @@ func (s *Store) evictOne(now int64, notable uint8) (freed bool) {
 }
 
 // evictLocked looks at some of a shard's entries. It removes one that has expired, or shortens a long
-// log of the rule, or removes the least used of the rule's counters. lost is that counter's worth, or -1 if nothing was lost.
+// log of the rule, or removes the least used of the rule's counters. lost is that counter's worth, or noLoss.
 func (s *Store) evictLocked(sh *shard, rule uint16, tick uint32) (lost int, freed bool) {
 	var least *entry
 	seen := 0
 	for range min(scanStep, len(sh.entries)) {
-		e := sh.turn()
+		e := sh.nextInTurn()
 		if e.expires < tick {
 			s.forgetLocked(e.id)
-			return -1, true
+			return noLoss, true
 		}
 		if e.rule != rule {
 			continue
 		}
 		if l := sh.logs[e.id]; l != nil && len(l.hits) > shortLog {
 			l.halve()
-			s.accountLog(e, l)
+			s.countLogBytes(e, l)
 			return int(e.worth), true
 		}
 		if least == nil || e.worth < least.worth {
@@ -194,7 +131,7 @@ func (s *Store) evictLocked(sh *shard, rule uint16, tick uint32) (lost int, free
 		}
 	}
 	if least == nil {
-		return -1, false
+		return noLoss, false
 	}
 	lost = int(least.worth)
 	s.forgetLocked(least.id)
@@ -202,7 +139,7 @@ func (s *Store) evictLocked(sh *shard, rule uint16, tick uint32) (lost int, free
 }
 
 // turn returns the next entry in a round over a shard that is not empty.
-func (sh *shard) turn() *entry {
+func (sh *shard) nextInTurn() *entry {
 	sh.hand++
 	if sh.hand >= len(sh.entries) {
 		sh.hand = 0

@@ -6,13 +6,14 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// log is the entries of a sliding log, oldest first. Each holds the running
-// total before it, so that any span's sum is one subtraction, wrap-around included.
+// log is a sliding log. Its entries are called hits here, since an entry is a counter in a shard.
+// They are oldest first. Each holds the running total before it,
+// so that any span's sum is one subtraction, wrap-around included.
 type log struct {
-	hits  []hit
-	total uint64
-	held  int   // how many hits its array has room for, those that were trimmed off its front included
-	bytes int64 // as last accounted for
+	hits     []hit
+	total    uint64
+	arrayLen int   // how many hits its array has room for, those that were trimmed off its front included
+	bytes    int64 // as last counted toward its rule
 }
 
 const (
@@ -21,7 +22,7 @@ const (
 	hitBytes = 16
 	// shortLog is the length at which a log is evicted rather than halved.
 	shortLog = 16
-	// spreadHits stand for the entries of a log in Redis.
+	// spreadHits stand for the hits of a log in Redis, which does not tell their times.
 	spreadHits = 8
 )
 
@@ -30,7 +31,7 @@ type hit struct {
 	before uint64
 }
 
-// logOf returns e's entries. If it has no log of its own, its usage is spread evenly from its state's
+// logOf returns e's hits. If it has no log of its own, its usage is spread evenly from its state's
 // Start to At, which are one instant unless it is Redis's. Then the result is built in scratch.
 func (sh *shard) logOf(e *entry, scratch *[spreadHits]hit) log {
 	if l := sh.logs[e.id]; l != nil {
@@ -44,7 +45,7 @@ func (sh *shard) logOf(e *entry, scratch *[spreadHits]hit) log {
 	return log{hits: scratch[:n], total: uint64(used)}
 }
 
-// ownLog is logOf for changing the entries.
+// ownLog is logOf for changing the hits.
 func (s *Store) ownLog(e *entry) *log {
 	sh := s.shardOf(e.id)
 	if l := sh.logs[e.id]; l != nil {
@@ -58,13 +59,26 @@ func (s *Store) ownLog(e *entry) *log {
 		sh.logs = map[ID]*log{}
 	}
 	sh.logs[e.id] = l
-	s.accountLog(e, l)
+	s.countLogBytes(e, l)
 	return l
 }
 
-func (s *Store) accountLog(e *entry, l *log) {
-	if bytes := int64(logBytes + hitBytes*l.held); bytes != l.bytes {
-		s.account(e, bytes-l.bytes)
+// addHit logs a charge of amount, which op's state includes already.
+func (s *Store) addHit(op *algo.Op, e *entry, amount int64) {
+	// Most keys are seen once, so a log of one instant is kept in its counter's state alone.
+	if oneInstant := op.Used <= amount || op.At <= e.state.Start; oneInstant && s.shardOf(e.id).logs[e.id] == nil {
+		op.Leaving = op.At
+		return
+	}
+	l := s.ownLog(e)
+	l.add(op.At, amount, op.Period)
+	s.countLogBytes(e, l)
+	l.findLeaving(op, 0)
+}
+
+func (s *Store) countLogBytes(e *entry, l *log) {
+	if bytes := int64(logBytes + hitBytes*l.arrayLen); bytes != l.bytes {
+		s.addBytes(e, bytes-l.bytes)
 		l.bytes = bytes
 	}
 }
@@ -72,18 +86,18 @@ func (s *Store) accountLog(e *entry, l *log) {
 func (s *Store) dropLog(e *entry) {
 	sh := s.shardOf(e.id)
 	if l := sh.logs[e.id]; l != nil {
-		s.account(e, -l.bytes)
+		s.addBytes(e, -l.bytes)
 		delete(sh.logs, e.id)
 	}
 }
 
 // move puts hits in a new array, with room for spare more.
 func (l *log) move(hits []hit, spare int) {
-	l.held = len(hits) + spare
-	l.hits = append(make([]hit, 0, l.held), hits...)
+	l.arrayLen = len(hits) + spare
+	l.hits = append(make([]hit, 0, l.arrayLen), hits...)
 }
 
-// halve merges each two entries into the later one. The log then frees room a little late, but never early.
+// halve merges each two hits into the later one. The log then frees room a little late, but never early.
 func (l *log) halve() {
 	merged := l.hits[:0]
 	for i := 0; i < len(l.hits); i += 2 {
@@ -99,7 +113,7 @@ func (l *log) newest() int64 {
 	return l.hits[len(l.hits)-1].at
 }
 
-// from is the index of the first entry at t or later.
+// from is the index of the first hit at t or later.
 func (l *log) from(t int64) int {
 	if len(l.hits) == 0 || l.hits[0].at >= t {
 		return 0
@@ -107,7 +121,7 @@ func (l *log) from(t int64) int {
 	return sort.Search(len(l.hits), func(i int) bool { return l.hits[i].at >= t })
 }
 
-// sum adds up the entries from index i on.
+// sum adds up the hits from index i on.
 func (l *log) sum(i int) int64 {
 	if i == len(l.hits) {
 		return 0
@@ -115,7 +129,7 @@ func (l *log) sum(i int) int64 {
 	return int64(l.total - l.hits[i].before)
 }
 
-// measure completes an advanced op's state. step is how far that was moved back, while the entries were not.
+// measure completes an advanced op's state. step is how far that was moved back, while the hits were not.
 func (l *log) measure(op *algo.Op, step int64) {
 	op.Start, op.Used, op.Aux = op.At, 0, 0
 	first := l.from(op.At + step - op.Period + 1)
@@ -140,6 +154,7 @@ func (l *log) rewind(step int64) {
 	}
 }
 
+// add charges cost at the given time, and drops the hits that have left the window.
 func (l *log) add(at, cost, period int64) {
 	if stale := l.from(at - period + 1); stale == len(l.hits) {
 		l.hits = l.hits[:0]
@@ -155,14 +170,14 @@ func (l *log) add(at, cost, period int64) {
 	l.total += uint64(cost)
 }
 
-// credit takes amount off the newest entries.
+// credit takes amount off the newest hits.
 func (l *log) credit(amount int64) {
 	kept := sort.Search(len(l.hits), func(i int) bool { return l.sum(i) <= amount })
 	l.hits = l.hits[:kept]
 	l.total -= uint64(amount)
 }
 
-// refund takes -op.Cost off the entry made at t, if that still counts. op holds the stored state.
+// refund takes -op.Cost off the hit made at t, if that still counts. op holds the stored state.
 func (l *log) refund(op *algo.Op, t int64) bool {
 	at := op.At
 	if op.Rewind() > 0 {

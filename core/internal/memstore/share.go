@@ -26,6 +26,8 @@ const (
 	trustedAnswers = 8
 	// A process that holds mostSlots of a caller's slots is taken to hold all. The rest are its own, on their way.
 	mostSlots = 0.75
+	// slotRounding keeps a share that was measured a little low from losing a whole slot.
+	slotRounding = 0.25
 	// unit is 1 in fixed point.
 	unit = math.MaxUint16
 )
@@ -35,8 +37,13 @@ func (e *entry) observe(own, all int64) {
 	// One answer can at most double what is known, or an Adjust or a Reset elsewhere would pass for traffic.
 	most := max(e.all-e.own, e.own, firstSurprise*float32(own))
 	others := min(max(float32(all-own), -most), most)
-	e.own = e.own*fading + float32(own)
-	e.all = e.all*fading + float32(own) + others
+	e.tally(float32(own), float32(own)+others)
+}
+
+// tally lets the earlier answers fade, and adds one.
+func (e *entry) tally(own, all float32) {
+	e.own = e.own*fading + own
+	e.all = e.all*fading + all
 	e.answers = min(e.answers+1, trustedAnswers)
 }
 
@@ -81,12 +88,13 @@ func (s *Store) chargeShare(op *algo.Op, e *entry) (amount int64) {
 	return amount
 }
 
+// shareOfSlots returns how many of op's slots this process may hold without Redis.
 func (s *Store) shareOfSlots(e *entry, op *algo.Op) int64 {
 	share := s.share(e)
 	if share >= mostSlots || op.Cost > op.Cap {
 		return op.Cap
 	}
-	return max(int64(share*float64(op.Cap)+0.25), op.Cost)
+	return max(int64(share*float64(op.Cap)+slotRounding), op.Cost)
 }
 
 // DoShare is Do in Redis's place, for this process's share of each counter.
@@ -95,18 +103,18 @@ func (s *Store) DoShare(mode algo.Mode, ops []algo.Op) { s.do(mode, ops, true) }
 // Remember notes Redis's answer to op, which is not InFlight. With keepHigher it does not
 // replace a higher count that was made here, as when Redis answers only some calls.
 func (s *Store) Remember(op *algo.Op, keepHigher bool) {
-	k := s.Identify(op)
-	sh := s.shardOf(k)
+	id := s.Identify(op)
+	sh := s.shardOf(id)
 	full := s.bytes.Load() >= s.budget/rememberedPart
 	added := false
 	sh.mu.Lock()
-	switch e := sh.find(k); {
+	switch e := sh.find(id); {
 	case e != nil:
 		s.rememberLocked(op, e, keepHigher)
 	case full && worthOf(op) < leastWorthRoom:
-		s.sweepLocked(sh, op.Now)
+		s.dropExpiredLocked(sh, op.Now)
 	case op.Load() > 0 || op.Lock != 0:
-		e = s.entryLocked(op, k, nil)
+		e = s.entryLocked(op, id, nil)
 		// What was used before this process first saw the caller says nothing of its share, unless it is nothing.
 		if op.Charged && op.Load() == op.Cost {
 			e.observe(op.Cost, op.Cost)
@@ -120,6 +128,7 @@ func (s *Store) Remember(op *algo.Op, keepHigher bool) {
 	}
 }
 
+// rememberLocked is Remember for a counter that is known already. What Redis reports beyond that tells of the others.
 func (s *Store) rememberLocked(op *algo.Op, e *entry, keepHigher bool) {
 	var own int64
 	if op.Charged {
@@ -134,7 +143,7 @@ func (s *Store) rememberLocked(op *algo.Op, e *entry, keepHigher bool) {
 		oldest = min(max(e.state.Start, op.Now-op.Period+1), op.Start)
 	}
 	if op.Kind == algo.Log && !e.countedHere {
-		// A log's load also falls as its entries leave, so its running total tells better.
+		// A log's load also falls as its hits leave, so its running total tells better.
 		spent = 0
 		if op.Fits && e.state.Aux != 0 {
 			spent = op.Aux - e.state.Aux
@@ -149,7 +158,9 @@ func (s *Store) rememberLocked(op *algo.Op, e *entry, keepHigher bool) {
 	older := (behind > 0 && behind <= algo.ClockJitter) || (behind == 0 && spent < 0)
 	switch {
 	case e.countedHere && keepHigher && spent < 0:
+		// The higher count stays.
 	case e.countedHere:
+		// What is known is an estimate, so the difference says nothing of the others.
 		s.replaceLocked(op, e, oldest)
 	case older:
 		e.observe(own, 0)
@@ -159,7 +170,7 @@ func (s *Store) rememberLocked(op *algo.Op, e *entry, keepHigher bool) {
 	}
 }
 
-// replaceLocked stores Redis's state of a counter. Redis does not tell a log's entries, so they are taken to be spread out from oldest on.
+// replaceLocked stores Redis's state of a counter. Redis does not tell a log's hits, so they are taken to be spread out from oldest on.
 func (s *Store) replaceLocked(op *algo.Op, e *entry, oldest int64) {
 	e.set(op)
 	e.countedHere, e.roundedUp = false, 0
@@ -174,11 +185,11 @@ func (s *Store) replaceLocked(op *algo.Op, e *entry, oldest int64) {
 
 // RememberSettle applies to a remembered counter the Settle op that is being sent to Redis.
 func (s *Store) RememberSettle(op *algo.Op) {
-	k := s.Identify(op)
-	sh := s.shardOf(k)
+	id := s.Identify(op)
+	sh := s.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	e := sh.find(k)
+	e := sh.find(id)
 	if e == nil || e.countedHere || op.At < e.state.Start {
 		return
 	}
@@ -197,11 +208,11 @@ func (s *Store) RememberSettle(op *algo.Op) {
 }
 
 // RememberPayment notes a quota's count in Redis, after what was used in an outage has been added to it.
-func (s *Store) RememberPayment(k ID, op *algo.Op) {
-	sh := s.shardOf(k)
+func (s *Store) RememberPayment(id ID, op *algo.Op) {
+	sh := s.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	if e := sh.find(k); e != nil && e.countedHere && e.state.Aux == op.Aux {
+	if e := sh.find(id); e != nil && e.countedHere && e.state.Aux == op.Aux {
 		// A lockout that only the others' supposed usage caused ends here. Redis knows of any other.
 		s.replaceLocked(op, e, 0)
 	}
@@ -218,15 +229,13 @@ func (s *Store) Hold(op *algo.Op) bool {
 		op.State = here.State
 		return false
 	}
-	k := s.Identify(op)
-	sh := s.shardOf(k)
+	id := s.Identify(op)
+	sh := s.shardOf(id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	if e := sh.find(k); e != nil {
+	if e := sh.find(id); e != nil {
 		// Slots are a level and not a flow: compare how many were held here, and in all.
-		e.own = e.own*fading + float32(here.Used-op.Cost)
-		e.all = e.all*fading + float32(op.Used-op.Cost)
-		e.answers = min(e.answers+1, trustedAnswers)
+		e.tally(float32(here.Used-op.Cost), float32(op.Used-op.Cost))
 	}
 	op.At = here.At
 	return true

@@ -1,7 +1,7 @@
 // Package memstore counts in this process: by itself, or in place of Redis (share.go).
 //
 // It keeps a keyed 128-bit hash in place of each key, so a counter takes about 100 bytes however
-// long its key is; a Log adds 16 bytes an entry. It has no goroutine: new counters sweep out expired ones.
+// long its key is; a Log adds 16 bytes an entry. It has no goroutine: new counters clear out expired ones.
 //
 // Each shard has a lock, and a call takes those that it needs in order. A method whose name ends in
 // Locked needs the lock of its counter's shard. Adding or removing an entry moves the shard's others.
@@ -17,7 +17,12 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-const shardCount = 64 // one bit each in a lock set
+const (
+	// shardCount lets a uint64 hold a set of shards.
+	shardCount = 64
+	// leastDrift, in microseconds, tells a change of the wall clock from the rounding of two readings.
+	leastDrift = 1000
+)
 
 // Store is the in-process store. Its exported fields may be set before first use.
 type Store struct {
@@ -29,7 +34,7 @@ type Store struct {
 	Instances int
 
 	shards [shardCount]shard
-	mask   uint64
+	mask   uint64 // picks an ID's shard; a small store uses only one
 	seeds  [2]maphash.Seed
 	budget int64 // bytes
 	bytes  atomic.Int64
@@ -37,7 +42,7 @@ type Store struct {
 
 	base   time.Time
 	offset atomic.Int64 // wall clock minus time since base
-	synced atomic.Int64
+	synced atomic.Int64 // when the wall clock was last read, as time since base
 }
 
 // New returns a store that takes the memory of at most maxKeys counters.
@@ -67,8 +72,7 @@ func (s *Store) now() int64 {
 		s.synced.Store(since)
 		t := time.Now()
 		since = t.Sub(s.base).Microseconds()
-		// Rounding differs by a microsecond from one reading to the next.
-		if drift := t.UnixMicro() - since - s.offset.Load(); drift < -1000 || drift > 1000 {
+		if drift := t.UnixMicro() - since - s.offset.Load(); drift < -leastDrift || drift > leastDrift {
 			s.offset.Store(t.UnixMicro() - since)
 		}
 	}
@@ -89,35 +93,35 @@ func (s *Store) Identify(op *algo.Op) ID {
 }
 
 // Hash returns a number that is spread evenly over counters.
-func (k ID) Hash() uint64 { return k.hi }
+func (id ID) Hash() uint64 { return id.hi }
 
 // previous and block name the entries beside a counter, which are in its shard.
-func (k ID) previous() ID { return ID{k.hi, k.lo ^ 1<<63} }
-func (k ID) block() ID    { return ID{k.hi, k.lo ^ 1<<62} }
+func (id ID) previous() ID { return ID{id.hi, id.lo ^ 1<<63} }
+func (id ID) block() ID    { return ID{id.hi, id.lo ^ 1<<62} }
 
-func (s *Store) shardOf(k ID) *shard { return &s.shards[k.hi&s.mask] }
+func (s *Store) shardOf(id ID) *shard { return &s.shards[id.hi&s.mask] }
 
 // Do applies mode to ops as one atomic step, and fills in their outcomes.
 func (s *Store) Do(mode algo.Mode, ops []algo.Op) { s.do(mode, ops, false) }
 
-// do is Do. With forFleet, it counts for all the processes of which this is one.
-func (s *Store) do(mode algo.Mode, ops []algo.Op, forFleet bool) {
+// do is Do, or with asShare DoShare.
+func (s *Store) do(mode algo.Mode, ops []algo.Op, asShare bool) {
 	var few [4]ID
 	ids, locks := few[:0], uint64(0)
 	for i := range ops {
-		k := s.Identify(&ops[i])
-		ids = append(ids, k)
-		locks |= 1 << (k.hi & s.mask)
+		id := s.Identify(&ops[i])
+		ids = append(ids, id)
+		locks |= 1 << (id.hi & s.mask)
 	}
 	now := s.now()
 	for l := locks; l != 0; l &= l - 1 {
 		s.shards[bits.TrailingZeros64(l)].mu.Lock()
 	}
 	if mode == algo.Take || mode == algo.Peek {
-		s.takeLocked(ops, ids, now, mode == algo.Take, forFleet)
+		s.takeLocked(ops, ids, now, mode == algo.Take, asShare)
 	} else {
-		for i, k := range ids {
-			s.changeLocked(mode, &ops[i], k, now, forFleet)
+		for i, id := range ids {
+			s.changeLocked(mode, &ops[i], id, now, asShare)
 		}
 	}
 	for l := locks; l != 0; l &= l - 1 {
@@ -130,13 +134,13 @@ func (s *Store) do(mode algo.Mode, ops []algo.Op, forFleet bool) {
 func (s *Store) TakeOne(ops *[1]algo.Op) {
 	op := &ops[0]
 	now := s.now() // first, since it waits for all earlier instructions
-	k := s.Identify(op)
-	sh := s.shardOf(k)
+	id := s.Identify(op)
+	sh := s.shardOf(id)
 	sh.mu.Lock()
-	e := s.readLocked(op, k, now, true)
+	e := s.readLocked(op, id, now, true)
 	algo.Decide(ops[:], true)
 	if op.Charged {
-		s.writeLocked(op, k, e, op.Cost)
+		s.writeLocked(op, id, e, op.Cost)
 	}
 	sh.mu.Unlock()
 	if s.bytes.Load() > s.budget {
@@ -144,34 +148,34 @@ func (s *Store) TakeOne(ops *[1]algo.Op) {
 	}
 }
 
-func (s *Store) takeLocked(ops []algo.Op, ids []ID, now int64, charge, forFleet bool) {
-	for i, k := range ids {
-		e := s.readLocked(&ops[i], k, now, charge)
-		if forFleet && ops[i].Kind == algo.InFlight {
+func (s *Store) takeLocked(ops []algo.Op, ids []ID, now int64, charge, asShare bool) {
+	for i, id := range ids {
+		e := s.readLocked(&ops[i], id, now, charge)
+		if asShare && ops[i].Kind == algo.InFlight {
 			ops[i].Cap = s.shareOfSlots(e, &ops[i])
 		}
 	}
 	algo.Decide(ops, charge)
-	for i, k := range ids {
+	for i, id := range ids {
 		op := &ops[i]
 		if !op.Charged {
 			continue
 		}
-		e := s.shardOf(k).find(k)
+		e := s.shardOf(id).find(id)
 		amount := op.Cost
-		if forFleet && op.Kind != algo.InFlight {
-			e = s.entryLocked(op, k, e)
+		if asShare && op.Kind != algo.InFlight {
+			e = s.entryLocked(op, id, e)
 			amount = s.chargeShare(op, e)
 		}
-		s.writeLocked(op, k, e, amount)
+		s.writeLocked(op, id, e, amount)
 	}
 }
 
 // readLocked sets op's state to that of its counter at now, and returns the counter if it exists.
 // With mayWrite, it stores what cannot wait for a charge: a step back of the clock, or a quota's later end.
-func (s *Store) readLocked(op *algo.Op, k ID, now int64, mayWrite bool) *entry {
-	sh := s.shardOf(k)
-	e := sh.find(k)
+func (s *Store) readLocked(op *algo.Op, id ID, now int64, mayWrite bool) *entry {
+	sh := s.shardOf(id)
+	e := sh.find(id)
 	op.Now, op.Err = now, nil
 	if op.Kind == algo.Quota {
 		op.Bounds = sh.periods.Bounds(op.Calendar, now)
@@ -186,16 +190,16 @@ func (s *Store) readLocked(op *algo.Op, k ID, now int64, mayWrite bool) *entry {
 	if op.At > now {
 		step = op.Rewind()
 	}
-	running := op.Kind == algo.Quota && !op.HasEnded(&op.State)
-	end := op.Aux
+	inPeriod := op.Kind == algo.Quota && !op.HasEnded(&op.State)
+	storedEnd := op.Aux
 	op.Advance()
-	carriedOn := running && op.Aux != end
+	endMoved := inPeriod && op.Aux != storedEnd
 	if op.Kind == algo.Log {
 		var scratch [spreadHits]hit
 		l := sh.logOf(e, &scratch)
 		l.measure(op, step)
 	}
-	if mayWrite && (step > 0 || carriedOn) {
+	if mayWrite && (step > 0 || endMoved) {
 		if op.Kind == algo.Log {
 			s.ownLog(e).rewind(step)
 		}
@@ -205,45 +209,39 @@ func (s *Store) readLocked(op *algo.Op, k ID, now int64, mayWrite bool) *entry {
 }
 
 // writeLocked stores op's advanced state, in which amount has been charged. e is its counter, if that exists.
-func (s *Store) writeLocked(op *algo.Op, k ID, e *entry, amount int64) {
-	if op.Kind == algo.Quota && e != nil && e.state.Used > 0 && op.HasEnded(&e.state) {
-		s.keepPreviousLocked(op, k, e.state)
-		e = s.shardOf(k).find(k)
+func (s *Store) writeLocked(op *algo.Op, id ID, e *entry, amount int64) {
+	if op.Kind == algo.Quota && holdsEndedPeriod(op, e) {
+		s.keepPreviousLocked(op, id, e.state)
+		e = s.shardOf(id).find(id) // it may have moved
 	}
-	e = s.entryLocked(op, k, e)
-	// Most keys are seen once, so a log of one instant is kept in its entry alone.
-	if op.Kind == algo.Log && (s.shardOf(k).logs[k] != nil || (op.Used > amount && op.At > e.state.Start)) {
-		l := s.ownLog(e)
-		l.add(op.At, amount, op.Period)
-		s.accountLog(e, l)
-		l.findLeaving(op, 0)
-	} else if op.Kind == algo.Log {
-		op.Leaving = op.At
+	e = s.entryLocked(op, id, e)
+	if op.Kind == algo.Log {
+		s.addHit(op, e, amount)
 	}
 	e.set(op)
 }
 
-// entryLocked returns e, or if that is nil the entry under k, which it adds to op's rule if need be.
-func (s *Store) entryLocked(op *algo.Op, k ID, e *entry) *entry {
+// entryLocked returns e, or if that is nil the entry under id, which it adds to op's rule if need be.
+func (s *Store) entryLocked(op *algo.Op, id ID, e *entry) *entry {
 	if e != nil {
 		return e
 	}
-	sh := s.shardOf(k)
-	if e = sh.find(k); e != nil {
+	sh := s.shardOf(id)
+	if e = sh.find(id); e != nil {
 		return e
 	}
-	s.sweepLocked(sh, op.Now)
-	e = sh.add(k)
+	s.dropExpiredLocked(sh, op.Now)
+	e = sh.add(id)
 	e.rule = s.rules.number(maphash.String(s.seeds[0], op.Name), op.Name)
-	s.account(e, entryBytes)
+	s.addBytes(e, entryBytes)
 	return e
 }
 
-func (s *Store) forgetLocked(k ID) {
-	sh := s.shardOf(k)
-	if e := sh.find(k); e != nil {
+func (s *Store) forgetLocked(id ID) {
+	sh := s.shardOf(id)
+	if e := sh.find(id); e != nil {
 		s.dropLog(e)
-		s.account(e, -entryBytes)
-		sh.remove(k)
+		s.addBytes(e, -entryBytes)
+		sh.remove(id)
 	}
 }
