@@ -1,9 +1,12 @@
 package redisstore
 
 import (
+	"context"
+	"io"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/core/internal/algo"
@@ -45,4 +48,43 @@ func TestRefundsWhileTheirSlotMigrates(t *testing.T) {
 	t.Run("a gap is swept", func(t *testing.T) {
 		require.EqualValues(t, len(entries)-1, refund(entries[len(entries)/2]).Used)
 	})
+}
+
+// replyLoser is a go-redis hook. For each function that it is sent, it loses one pipeline's replies and then runs that.
+type replyLoser chan func()
+
+func (replyLoser) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (replyLoser) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (h replyLoser) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		err := next(ctx, cmds)
+		select {
+		case then := <-h:
+			for _, cmd := range cmds {
+				cmd.SetErr(io.EOF)
+			}
+			then()
+			return io.EOF
+		default:
+			return err
+		}
+	}
+}
+
+// With one key it would get through, but would not find its receipt.
+func TestRunThatMayHaveRunIsNotSentAgainWithOneKey(t *testing.T) {
+	cluster := redistest.StartCluster(t, 2, 0)
+	client, loser := cluster.Client(), make(replyLoser, 1)
+	client.AddHook(loser)
+	s := open(t, client, nil)
+	quota := monthlyQuota("a")
+	do(t, s, algo.Take, quota)
+
+	loser <- func() { cluster.BeginMigration("{a}", nil) }
+	unanswered, err := s.Do(t.Context(), algo.Take, []algo.Op{quota})
+	require.NoError(t, err)
+	require.EqualValues(t, 2, do(t, s, algo.Peek, quota).Used)
+	require.Len(t, unanswered, 1)
 }
