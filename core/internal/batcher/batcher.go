@@ -160,7 +160,7 @@ func (b *Batcher[T]) endLocked(ended *batch[T], err error) {
 	close(ended.done)
 }
 
-// Close refuses further calls, lets those under way finish or time out, and stops the goroutines.
+// Close takes no further calls, lets those under way finish or time out, and stops the goroutines.
 // One that is stuck in Send or Notify for longer than the timeout is left to end by itself.
 func (b *Batcher[T]) Close() {
 	b.mu.Lock()

@@ -88,3 +88,30 @@ func TestRunThatMayHaveRunIsNotSentAgainWithOneKey(t *testing.T) {
 	require.EqualValues(t, 2, do(t, s, algo.Peek, quota).Used)
 	require.Len(t, unanswered, 1)
 }
+
+func TestReceiptThatCannotBeFetchedDuringAMigrationOpensNoBreaker(t *testing.T) {
+	cluster := redistest.StartCluster(t, 2, 0)
+	client, loser := cluster.Client(), make(replyLoser, 1)
+	client.AddHook(loser)
+	s := open(t, client, nil)
+	quota := monthlyQuota("a")
+	do(t, s, algo.Take, quota)
+
+	// The counter and the receipt are now on different nodes.
+	var migration *redistest.Migration
+	loser <- func() {
+		migration = cluster.BeginMigration("{a}", nil)
+		migration.MoveKeys(1)
+	}
+	_, err := s.Do(t.Context(), algo.Take, []algo.Op{quota})
+	require.NoError(t, err)
+	for range 5 {
+		s.FetchReceipts()
+	}
+	require.True(t, s.AnyUnanswered())
+	require.EqualValues(t, 2, do(t, s, algo.Peek, quota).Used)
+
+	migration.Finish()
+	s.FetchReceipts()
+	require.False(t, s.AnyUnanswered())
+}

@@ -140,19 +140,19 @@ func (r *request) touchesBlock(op *algo.Op) bool {
 	return op.Kind != algo.InFlight && (r.mode == algo.Block || r.mode == algo.Unblock || r.mode == algo.Reset || mayLiftLockout)
 }
 
-// regroup puts the counters of each call's first check together, then those of its second, and so on.
+// regroup puts the counters of each request's first op together, then those of its second, and so on.
 // They mostly share a limit, which is then sent and read once and not for each of them.
 func (p *packer) regroup(r *run) {
 	var moved [runWork]uint8 // 1 + each counter's new index
 	p.spare = append(p.spare[:0], r.counters...)
 	before := p.spare
 	r.counters = r.counters[:0]
-	for check := 0; len(r.counters) < len(before); check++ {
+	for nth := 0; len(r.counters) < len(before); nth++ {
 		counterOf := r.counterOf
 		for _, request := range r.requests {
-			if check < len(request.ops) && moved[counterOf[check]] == 0 {
-				r.counters = append(r.counters, before[counterOf[check]])
-				moved[counterOf[check]] = uint8(len(r.counters))
+			if nth < len(request.ops) && moved[counterOf[nth]] == 0 {
+				r.counters = append(r.counters, before[counterOf[nth]])
+				moved[counterOf[nth]] = uint8(len(r.counters))
 			}
 			counterOf = counterOf[len(request.ops):]
 		}

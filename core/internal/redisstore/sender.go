@@ -109,6 +109,9 @@ func (s *sender) attemptUntilDone(ctx context.Context, f *batcher.Flight[*reques
 			case errors.Is(err, errResubmit), errors.Is(err, errOneKey), errors.Is(err, n.errTimeout):
 				served = true // these come of a reply from a server that works
 				r.fail(err)
+			case redis.IsTryAgainError(err):
+				served = true // one slot is migrating, and the others work
+				r.fail(n.wrap(err))
 			default:
 				failure = n.wrap(err)
 				r.fail(failure)
