@@ -25,9 +25,9 @@ func opFor(kind algo.Kind, key string, n int64) algo.Op {
 	return algo.Op{Name: "test", Key: key, Spec: spec, Cost: 1}
 }
 
-// monthlyQuota returns an op whose period began an hour ago, so that it cannot end during a test.
-func monthlyQuota(key string) algo.Op {
-	op := opFor(algo.Quota, key, 1000)
+// monthlyQuota returns an op for the key "a" whose period began an hour ago, so that it cannot end during a test.
+func monthlyQuota() algo.Op {
+	op := opFor(algo.Quota, "a", 1000)
 	op.Period = algo.Month.Span()
 	op.Calendar = algo.Calendar{Unit: algo.Month, Anchored: true, Anchor: time.Now().Add(-time.Hour).UnixMicro()}
 	return op

@@ -79,7 +79,7 @@ func TestRunThatMayHaveRunIsNotSentAgainWithOneKey(t *testing.T) {
 	client, loser := cluster.Client(), make(replyLoser, 1)
 	client.AddHook(loser)
 	s := open(t, client, nil)
-	quota := monthlyQuota("a")
+	quota := monthlyQuota()
 	do(t, s, algo.Take, quota)
 
 	loser <- func() { cluster.BeginMigration("{a}", nil) }
@@ -94,7 +94,7 @@ func TestReceiptThatCannotBeFetchedDuringAMigrationOpensNoBreaker(t *testing.T) 
 	client, loser := cluster.Client(), make(replyLoser, 1)
 	client.AddHook(loser)
 	s := open(t, client, nil)
-	quota := monthlyQuota("a")
+	quota := monthlyQuota()
 	do(t, s, algo.Take, quota)
 
 	// The counter and the receipt are now on different nodes.

@@ -179,11 +179,11 @@ func testReceipts(t *testing.T, client redis.UniversalClient, owner *redis.Clien
 		require.Empty(t, got.receipts)
 		require.Equal(t, map[string]string{"evalsha": "1", "time": "1", "mget": "1", "setrange": "1"}, got.commands)
 	}
-	require.Len(t, traceBusyCall(t, s, owner, monthlyQuota("a")).receipts, 1)
+	require.Len(t, traceBusyCall(t, s, owner, monthlyQuota()).receipts, 1)
 	require.Len(t, traceBusyCall(t, s, owner, opFor(algo.InFlight, "a", 1000)).receipts, 1)
 
 	time.Sleep(idleTime + time.Millisecond)
-	require.Empty(t, traceCall(t, s, owner, algo.Peek, monthlyQuota("a")).receipts)
+	require.Empty(t, traceCall(t, s, owner, algo.Peek, monthlyQuota()).receipts)
 	time.Sleep(idleTime + time.Millisecond)
 	require.Len(t, traceCall(t, s, owner, algo.Take, opFor(algo.Fixed, "a", 1000)).receipts, 1)
 }

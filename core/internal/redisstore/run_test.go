@@ -180,7 +180,7 @@ func TestRefusedCallCostsItsRoomyCounterNothing(t *testing.T) {
 // A process whose clock is months off neither resets a quota nor loses it.
 func TestRedisClockPicksAQuotasPeriod(t *testing.T) {
 	s := open(t, redistest.Start(t).Client(), nil)
-	quota := monthlyQuota("a")
+	quota := monthlyQuota()
 	_, end := quota.Calendar.Bounds(time.Now().UnixMicro())
 	for i, skew := range []time.Duration{0, 1000 * time.Hour, -1000 * time.Hour, 0} {
 		s.root.clock.offset.Add(skew.Microseconds())
