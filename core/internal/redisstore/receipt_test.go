@@ -25,14 +25,15 @@ func (f *fixture) runWithReceipt(requests ...*request) *run {
 
 // sendUnread sends r, and leaves its reply unread.
 func (f *fixture) sendUnread(r *run) {
-	f.sender.exchange(f.t.Context(), f.store.cfg.Client, f.profile(), []*run{r}, time.Minute)
+	f.sender.attempt(f.t.Context(), f.store.cfg.Client, f.profile(), []*run{r}, time.Minute)
 }
 
 // askAbout has r's caller leave, and finds out what became of its first op.
 func (f *fixture) askAbout(r *request) Fate {
 	fate := make(chan Fate, 1)
 	f.store.unansweredOps(r, []int{0})[0].Then(func(got Fate, _ algo.Outcome) { fate <- got })
-	require.False(f.t, f.store.Recover())
+	f.store.FetchReceipts()
+	require.False(f.t, f.store.AnyUnanswered())
 	return <-fate
 }
 
@@ -178,11 +179,11 @@ func testReceipts(t *testing.T, client redis.UniversalClient, owner *redis.Clien
 		require.Empty(t, got.receipts)
 		require.Equal(t, map[string]string{"evalsha": "1", "time": "1", "mget": "1", "setrange": "1"}, got.commands)
 	}
-	require.Len(t, traceBusyCall(t, s, owner, monthlyQuota("a")).receipts, 1)
+	require.Len(t, traceBusyCall(t, s, owner, monthlyQuota()).receipts, 1)
 	require.Len(t, traceBusyCall(t, s, owner, opFor(algo.InFlight, "a", 1000)).receipts, 1)
 
 	time.Sleep(idleTime + time.Millisecond)
-	require.Empty(t, traceCall(t, s, owner, algo.Peek, monthlyQuota("a")).receipts)
+	require.Empty(t, traceCall(t, s, owner, algo.Peek, monthlyQuota()).receipts)
 	time.Sleep(idleTime + time.Millisecond)
 	require.Len(t, traceCall(t, s, owner, algo.Take, opFor(algo.Fixed, "a", 1000)).receipts, 1)
 }
