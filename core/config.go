@@ -74,14 +74,14 @@ func newLimiter(cfg Config, clock func() int64) (*Limiter, error) {
 	}
 	if cfg.Redis != nil {
 		l.redis = redisstore.New(redisstore.Config{
-			Client:   cfg.Redis,
-			Prefix:   redisstore.Prefix(cfg.Prefix),
-			Timeout:  cfg.Timeout,
-			Logger:   l.Logger,
-			OnHealth: l.onHealth,
-			OnBatch:  l.onBatch,
-			OnDoubt:  func() { l.ledger.AskAboutDoubts() },
-			Clock:    clock,
+			Client:       cfg.Redis,
+			Prefix:       redisstore.Prefix(cfg.Prefix),
+			Timeout:      cfg.Timeout,
+			Logger:       l.Logger,
+			OnHealth:     l.onHealth,
+			OnBatch:      l.onBatch,
+			OnUnanswered: func() { l.ledger.AskAboutUnanswered() },
+			Clock:        clock,
 		})
 		l.local.Clock = l.redis.Now
 		l.prefetcher = shortcut.Prefetcher{

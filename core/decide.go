@@ -110,7 +110,7 @@ func (l *Limiter) recordRefusals(c *call) {
 	for i := range c.ops {
 		op, d := &c.ops[i], &c.results[c.parts[i].check]
 		if op.Err == nil && (d.Reason == OverLimit || d.Reason == TooCostly) {
-			l.refused.Add(l.local.Identify(op), op, d.RetryAfter)
+			l.refused.Add(l.local.Identify(op), op)
 		}
 	}
 }

@@ -72,7 +72,7 @@ func (o outage) instance(cfg core.Config, c *clock) limiter {
 	return l
 }
 
-// begin starts the fault. The next calls are still sent, so their outcome is in doubt.
+// begin starts the fault. The next calls are still sent, so their fate is not known.
 func (o outage) begin() { o.fault(o.Proxy) }
 
 // beginAndOpenBreakers starts the fault, and returns once the limiters no longer wait for Redis.

@@ -104,8 +104,8 @@ func (l *Ledger) TakeBack(op *algo.Op, mode algo.Mode, sent *redisstore.Unanswer
 	})
 }
 
-// AskAboutDoubts sees to it that the receipts of unanswered ops are fetched, until the fate of each is known.
-func (l *Ledger) AskAboutDoubts() {
+// AskAboutUnanswered sees to it that the receipts of unanswered ops are fetched, until the fate of each is known.
+func (l *Ledger) AskAboutUnanswered() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.scheduleLocked()

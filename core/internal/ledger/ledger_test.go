@@ -42,9 +42,9 @@ func newFixture(t *testing.T) *fixture {
 	t.Cleanup(func() { _ = client.Close() })
 	store := redisstore.New(redisstore.Config{
 		Client: client, Prefix: "hg:", Timeout: time.Minute, Clock: f.now.Load,
-		Logger:   func() *slog.Logger { return slog.New(slog.DiscardHandler) },
-		OnHealth: func(string, error) {},
-		OnDoubt:  func() { f.AskAboutDoubts() },
+		Logger:       func() *slog.Logger { return slog.New(slog.DiscardHandler) },
+		OnHealth:     func(string, error) {},
+		OnUnanswered: func() { f.AskAboutUnanswered() },
 		OnBatch: func(int) {
 			select {
 			case do := <-f.beforeTrips:

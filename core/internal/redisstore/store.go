@@ -43,8 +43,8 @@ type Config struct {
 	OnHealth func(node string, err error)
 	// OnBatch hears how many requests are about to share a round trip.
 	OnBatch func(calls int)
-	// OnDoubt hears that a call has Unanswered ops, so that [Store.FetchReceipts] gets called. It must not block.
-	OnDoubt func()
+	// OnUnanswered hears that a call has Unanswered ops, so that [Store.FetchReceipts] gets called. It must not block.
+	OnUnanswered func()
 	// NoReceipts is for a tool that must leave nothing behind, and can do without a lost reply.
 	NoReceipts bool
 	// Clock replaces Redis's, for tests.

@@ -65,8 +65,8 @@ func (s *Store) unansweredOps(r *request, indexes []int) []Unanswered {
 		return nil
 	}
 	s.unanswered.add(sent)
-	if s.cfg.OnDoubt != nil {
-		s.cfg.OnDoubt()
+	if s.cfg.OnUnanswered != nil {
+		s.cfg.OnUnanswered()
 	}
 	ops := make([]Unanswered, len(indexes))
 	for at, i := range indexes {

@@ -43,14 +43,13 @@ type Report struct {
 	Partial bool `json:"partial,omitempty"`
 }
 
-// Caller is one counter's refusals in one process. Limit and Ready are as of the last.
+// Caller is one counter's refusals in one process. Limit is that of the last.
 type Caller struct {
 	Key   string `json:"key"`
 	Limit string `json:"limit"`
 	Count int64  `json:"count"`
 	First int64  `json:"first"`
 	Last  int64  `json:"last"`
-	Ready int64  `json:"ready"`
 }
 
 // Record is safe for concurrent use.
@@ -72,7 +71,7 @@ type Record struct {
 
 type entry struct {
 	Caller
-	rule string
+	rule string // the key without its caller
 	spec algo.Spec
 }
 
@@ -82,8 +81,8 @@ func New(client redis.UniversalClient, store *redisstore.Store, prefix string, d
 	return &Record{client: client, store: store, key: key, describe: describe, callers: map[memstore.ID]*entry{}}
 }
 
-// Add counts a refusal of op, which was told at op.Now to wait.
-func (r *Record) Add(id memstore.ID, op *algo.Op, wait time.Duration) {
+// Add counts a refusal of op, at op.Now.
+func (r *Record) Add(id memstore.ID, op *algo.Op) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e := r.callers[id]
@@ -94,7 +93,8 @@ func (r *Record) Add(id memstore.ID, op *algo.Op, wait time.Duration) {
 		r.callers[id] = e
 	}
 	e.Count++
-	e.Last, e.Ready, e.spec = op.Now, op.Now+wait.Microseconds(), op.Spec
+	e.Last = op.Now
+	e.spec = op.Spec
 	r.changed = true
 	if r.timer == nil && !r.closed {
 		r.timer = time.AfterFunc(writeEvery/4, r.writeAndRepeat)
