@@ -8,7 +8,6 @@ import (
 
 	"github.com/headgate/headgate/adapter/httpkit"
 	"github.com/headgate/headgate/gate"
-	"github.com/headgate/headgate/keyfunc"
 )
 
 // New returns middleware that charges the rules together, all or nothing, for a server, a group or a route.
@@ -20,8 +19,16 @@ func New(g *gate.Gate, rules ...gate.Rule) echo.MiddlewareFunc {
 	guard := g.Guard(rules...)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
-			v := guard.DecideOnce(newSource(c), httpkit.RequestID(c.Response(), c.Request()))
-			return carryOut(&v, c, next)
+			v := guard.Decide(httpkit.Source(c), httpkit.RequestID(c.Response(), c.Request()))
+			switch {
+			case v.Response != nil:
+				c.SetRequest(httpkit.Respond(&v, c.Response(), c.Request()))
+				return nil
+			case v.Context == nil:
+				return next(c)
+			default:
+				return follow(&v, c, next)
+			}
 		}
 	}
 }
@@ -30,20 +37,9 @@ func New(g *gate.Gate, rules ...gate.Rule) echo.MiddlewareFunc {
 func Usage(g *gate.Gate, rules ...gate.Rule) echo.HandlerFunc {
 	guard := g.Guard(rules...)
 	return func(c echo.Context) error {
-		v := guard.Usage(newSource(c))
-		return carryOut(&v, c, nil)
-	}
-}
-
-func carryOut(v *gate.Verdict, c echo.Context, next echo.HandlerFunc) error {
-	switch {
-	case v.Response != nil:
-		c.SetRequest(httpkit.Respond(v, c.Response(), c.Request()))
+		v := guard.Usage(httpkit.Source(c))
+		c.SetRequest(httpkit.Respond(&v, c.Response(), c.Request()))
 		return nil
-	case v.Context == nil:
-		return next(c)
-	default:
-		return follow(v, c, next)
 	}
 }
 
@@ -60,24 +56,4 @@ func follow(v *gate.Verdict, c echo.Context, next echo.HandlerFunc) error {
 		response.Before(func() { chosen(response.Status) })
 	}
 	return err
-}
-
-type source struct {
-	keyfunc.HTTPSource
-	c echo.Context
-}
-
-func newSource(c echo.Context) *source { return &source{keyfunc.HTTPSource{Request: c.Request()}, c} }
-
-func (s *source) Param(name string) string { return s.DecodeParam(s.c.Param(name)) }
-
-func (s *source) Native() any { return s.c }
-
-func (s *source) Value(key any) any {
-	if name, ok := key.(string); ok {
-		if value := s.c.Get(name); value != nil {
-			return value
-		}
-	}
-	return s.HTTPSource.Value(key)
 }

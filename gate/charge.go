@@ -3,53 +3,38 @@ package gate
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/keyfunc"
 )
 
 // charge asks the limiter about the rules that apply to the request, and records them and their decisions in result.
-func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.Source, result *Result) (err error) {
+// The settlement is nil if nothing is left to do after the handler.
+func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.Source, result *Result) (*settlement, error) {
 	var checks []core.Check // on the stack, for up to four rules
 	if len(g.rules) == 1 {
 		checks = make([]core.Check, 0, 1)
 	} else {
 		checks = make([]core.Check, 0, 4)
+		result.uses = make([]use, 0, len(g.rules))
 	}
-	reserve := false
+	var inherited []*use
 	for i := range g.rules {
 		rule := &g.rules[i]
 		if rule.Skip != nil && rule.Skip(req) {
 			continue
 		}
-		checks = slices.Grow(checks, 1)[:len(checks)+1]
+		checks = append(checks, core.Check{})
 		check := &checks[len(checks)-1]
-		if err := rule.fill(check, req, source); err != nil {
-			if errors.Is(err, errDenied) {
-				result.deny(rule)
-				g.gate.config.Limiter.ReportDenial(ctx, rule.Name)
-				return nil
-			}
-			return err
+		if err := rule.fill(check, req, source); errors.Is(err, errDenied) {
+			result.deny(ctx, rule)
+			return nil, nil
+		} else if err != nil {
+			return nil, err
 		}
-		if rule.Cost != nil {
-			check.Cost = rule.Cost(req)
-		} else if rule.Estimate != nil {
-			check.Cost = rule.Estimate(req)
-		}
-		check.MaxWait, check.MaxQueue = rule.MaxWait, rule.MaxQueue
-		inFlight := check.Limit.Kind() == core.KindInFlight
-		if rule.Provider != nil && inFlight {
-			// A file can change to InFlight after validate has run, so drop what slots do not take.
-			check.MaxWait = 0
-			if rule.Estimate != nil {
-				check.Cost = 1
-			}
-		}
-		check.Tentative = rule.Estimate != nil || rule.CountIf != nil
-		if result.outer != nil && result.inherit(rule, check) {
-			*check = core.Check{}
+		rule.fillCost(check, req)
+		if paid := result.inherit(rule, check); paid != nil {
+			inherited = append(inherited, paid)
 			checks = checks[:len(checks)-1]
 			continue
 		}
@@ -58,22 +43,53 @@ func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.
 			limit = new(check.Limit)
 		}
 		result.uses = append(result.uses, use{rule: rule, key: check.Key, cost: check.Cost, limit: limit})
-		reserve = reserve || check.Tentative || inFlight
 	}
-	if len(checks) == 0 {
-		return nil
+
+	var own *settlement
+	var err error
+	if len(checks) > 0 {
+		own, err = g.ask(ctx, checks, result)
+	} else if len(inherited) > 0 {
+		result.decision = *inherited[0].decision
 	}
-	result.collectDecisions(checks)
+	for _, paid := range inherited {
+		result.uses = append(result.uses, use{
+			rule: paid.rule, key: paid.key, cost: paid.cost, limit: paid.limit,
+			decision: paid.decision, settlement: paid.settlement, inherited: true,
+		})
+	}
+	return own, err
+}
+
+// ask has the limiter decide checks, which are those of result's uses.
+func (g *Guard) ask(ctx context.Context, checks []core.Check, result *Result) (_ *settlement, err error) {
+	if len(checks) == 1 {
+		result.uses[0].decision = &result.decision // a lone check's decision is the call's
+	} else {
+		decisions := make([]core.Decision, len(checks))
+		for i := range checks {
+			checks[i].Result, result.uses[i].decision = &decisions[i], &decisions[i]
+		}
+	}
+	reserve := false
+	for i := range checks {
+		reserve = reserve || needsSettling(&checks[i])
+	}
 	if !reserve {
-		result.decision, err = g.gate.config.Limiter.Allow(ctx, checks...)
-		return err
+		result.decision, err = g.config.Limiter.Allow(ctx, checks...)
+		return nil, err
 	}
-	reservation, err := g.gate.config.Limiter.Reserve(ctx, checks...)
+	reservation, err := g.config.Limiter.Reserve(ctx, checks...)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if result.decision = reservation.Decision; result.decision.Allowed {
-		result.tab = newTab(g, reservation, result.uses, checks)
+	result.decision = reservation.Decision
+	if !result.decision.Allowed {
+		return nil, nil
 	}
-	return nil
+	return newSettlement(g, reservation, result.uses), nil
+}
+
+func needsSettling(check *core.Check) bool {
+	return check.Tentative || check.Limit.Kind() == core.KindInFlight
 }

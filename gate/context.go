@@ -3,10 +3,12 @@ package gate
 import (
 	"context"
 	"net/http"
-	"slices"
-	"sync"
-	"sync/atomic"
+	"reflect"
 )
+
+// ResultKey is the key under which a context holds its *[Result]. It is for adapters: where a framework has a context
+// of its own that hides the request's, storing the Result there under this key lets [From] find it.
+type ResultKey struct{}
 
 // From returns the Result of the request that ctx belongs to, or nil if no rule has applied to it.
 // Pass the request's context: in Gin and Fiber v3 c itself will do, and in Fiber v2 it is c.UserContext().
@@ -17,41 +19,26 @@ func From(ctx context.Context) *Result {
 	if result := resultIn(ctx); result != nil {
 		return result
 	}
-	keys, _ := contextKeys.list.Load().([]any)
-	for _, key := range keys {
-		switch held := ctx.Value(key).(type) {
-		case context.Context:
-			return resultIn(held)
-		case *http.Request:
-			if held != nil {
-				return resultIn(held.Context())
-			}
-		}
+	if r := ginRequest(ctx); r != nil {
+		return resultIn(r.Context())
 	}
 	return nil
 }
 
-// RegisterContextKey is for the adapter of a framework whose own context hides the request's, as Gin's does.
-// It tells [From] that such a context holds the request's context, or the *http.Request, under key.
-// The key must be comparable. Registering it again has no effect.
-func RegisterContextKey(key any) {
-	contextKeys.mu.Lock()
-	defer contextKeys.mu.Unlock()
-	if keys, _ := contextKeys.list.Load().([]any); !slices.Contains(keys, key) {
-		contextKeys.list.Store(append(slices.Clip(keys), key))
+// ginRequest returns the request of a *gin.Context, or nil. Storing the Result in one would cost every request a map,
+// and naming its type would link Gin into every program.
+func ginRequest(ctx context.Context) *http.Request {
+	const ginContextKey = "_gin-gonic/gin/contextkey"
+	c := reflect.Indirect(reflect.ValueOf(ctx.Value(ginContextKey)))
+	if c.Kind() != reflect.Struct {
+		return nil
 	}
+	r, _ := reflect.TypeAssert[*http.Request](c.FieldByName("Request"))
+	return r
 }
-
-// contextKeys is global because From is given nothing but a context.
-var contextKeys struct {
-	mu   sync.Mutex   // held to replace list
-	list atomic.Value // a []any, which is never changed in place
-}
-
-type resultKey struct{}
 
 func resultIn(ctx context.Context) *Result {
-	result, _ := ctx.Value(resultKey{}).(*Result)
+	result, _ := ctx.Value(ResultKey{}).(*Result)
 	return result
 }
 
@@ -61,19 +48,16 @@ type resultContext struct {
 	result Result
 }
 
-func newResultContext(parent context.Context, guard *Guard, id RequestID) *resultContext {
+func newResultContext(parent context.Context, id RequestID) *resultContext {
 	c := &resultContext{Context: parent}
-	c.result.guard, c.result.outer = guard, resultIn(parent)
+	c.result.outer = resultIn(parent)
 	c.result.id = id
 	c.result.uses = c.result.firstUse[:0]
-	if n := len(guard.rules); n > 1 {
-		c.result.uses = make([]use, 0, n)
-	}
 	return c
 }
 
 func (c *resultContext) Value(key any) any {
-	if key == (resultKey{}) {
+	if key == (ResultKey{}) {
 		return &c.result
 	}
 	return c.Context.Value(key)

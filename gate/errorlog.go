@@ -17,7 +17,7 @@ type errorLog struct {
 
 func (g *Guard) report(ctx context.Context, what string, err error) {
 	if suppressed, ok := g.errors.admit(time.Now()); ok {
-		g.gate.config.Logger.ErrorContext(ctx, "headgate: "+what, "error", err, "suppressed", suppressed)
+		g.config.Logger.ErrorContext(ctx, "headgate: "+what, "error", err, "suppressed", suppressed)
 	}
 }
 
@@ -29,6 +29,7 @@ func (l *errorLog) admit(now time.Time) (suppressed int, ok bool) {
 		l.suppressed++
 		return 0, false
 	}
-	suppressed, l.suppressed, l.quietUntil = l.suppressed, 0, now.Add(errorLogInterval)
+	suppressed = l.suppressed
+	l.suppressed, l.quietUntil = 0, now.Add(errorLogInterval)
 	return suppressed, true
 }

@@ -30,9 +30,9 @@ type Config struct {
 	// Headers chooses how responses describe the limit. Default: [XRateLimit].
 	Headers Dialect
 
-	// OwnHeaders sets headers of your own in h, which replace any of the same names, on refusals too. limits is the decision of each
-	// rule so far that has figures to show, tightest first, and is never empty. Their ResetAt and ResetAfter are
-	// as in the dialects: with nothing left, they say when the next request can pass.
+	// OwnHeaders sets headers of your own in h, which replace any of the same names, on refusals too. limits is the
+	// decision of each rule so far that has figures to show, tightest first, and is never empty. Their ResetAt and
+	// ResetAfter are as in the dialects: with nothing left, they say when the next request can pass.
 	OwnHeaders func(r keyfunc.Request, limits []core.Decision, h http.Header)
 
 	// Skip exempts a request from every rule, even while the store is down. See [IsPreflight].

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,10 +14,17 @@ import (
 
 // Guard is the rules of one middleware, checked and ready to serve. It is for adapters.
 type Guard struct {
-	gate   *Gate
-	rules  []Rule
-	labels map[string]label
-	errors errorLog
+	config   *Config
+	resolver *keyfunc.Resolver
+	rules    []guardedRule
+	errors   errorLog
+}
+
+// A guardedRule is a rule of a guard, with its name quoted ahead for the places where that is sent.
+type guardedRule struct {
+	Rule
+	guard              *Guard
+	ietfName, jsonName string
 }
 
 // Guard prepares rules that are charged together, all or nothing. It panics on a bad rule, and names it.
@@ -24,10 +32,10 @@ func (g *Gate) Guard(rules ...Rule) *Guard {
 	if g == nil || g.resolver == nil {
 		panic("headgate: the middleware needs a *gate.Gate made by gate.New")
 	}
-	guard := &Guard{gate: g, rules: slices.Clone(rules), labels: make(map[string]label, len(rules))}
+	guard := &Guard{config: &g.config, resolver: g.resolver}
 	for i, rule := range rules {
 		err := rule.validate()
-		if _, taken := guard.labels[rule.Name]; taken {
+		if slices.ContainsFunc(rules[:i], func(other Rule) bool { return other.Name == rule.Name }) {
 			err = errors.New("another rule of this middleware has the same Name")
 		}
 		if i == core.MaxChecks {
@@ -36,80 +44,63 @@ func (g *Gate) Guard(rules ...Rule) *Guard {
 		if err != nil {
 			panic(fmt.Sprintf("headgate: rule %q (%d of %d): %v", rule.Name, i+1, len(rules), err))
 		}
-		guard.labels[rule.Name] = newLabel(rule.Name)
+		jsonName, _ := json.Marshal(rule.Name) // a string always encodes
+		guard.rules = append(guard.rules, guardedRule{rule, guard, quoteIETF(rule.Name), string(jsonName)})
 	}
 	return guard
 }
 
-// Decide charges a request under the rules, and returns what the adapter is to do with it. It does not keep source.
-func (g *Guard) Decide(source keyfunc.Source) Verdict { return g.DecideOnce(source, RequestID{}) }
-
-// DecideOnce is [Guard.Decide] for a request that may be routed more than once. It leaves out the rules under which
-// the request with this id has been admitted already, by this guard or another.
-func (g *Guard) DecideOnce(source keyfunc.Source, id RequestID) (v Verdict) {
-	config := &g.gate.config
-	req := g.gate.resolver.Request(source)
-	if config.Skip != nil && config.Skip(req) {
-		return v
+// Decide charges a request under the rules, and returns what the adapter is to do with it. It leaves out the rules under
+// which the request with this id has been admitted already, by this guard or another. It does not keep source.
+func (g *Guard) Decide(source keyfunc.Source, id RequestID) Verdict {
+	req := g.resolver.Request(source)
+	if g.config.Skip != nil && g.config.Skip(req) {
+		return Verdict{}
 	}
 
 	ctx := source.Context()
-	carrier := newResultContext(ctx, g, id)
-	result := &carrier.result
-	if err := g.charge(ctx, req, source, result); err != nil {
-		v = g.fail(ctx, err)
-		v.hideQuota(result)
-		return v
+	decided := newResultContext(ctx, id)
+	result := &decided.result
+	own, err := g.charge(ctx, req, source, result)
+	if err != nil {
+		result.replaceOuterHeaders(nil)
+		return g.fail(ctx, result, err)
 	}
-	if len(result.uses) == 0 && len(result.inherited) == 0 {
-		return v
+	if len(result.uses) == 0 {
+		return Verdict{}
 	}
 
-	v.Context, v.result = carrier, result
-	switch {
-	case len(result.uses) == 0:
-		result.decision = *result.inherited[0].decision
-		v.showQuota(source)
-	case result.tab == nil:
-		g.announce(source, &v)
-	default:
-		g.announceOrSettle(source, &v)
-		v.Done, v.WantsStatus = result.tab.close, result.tab.wantsStatus()
+	v := Verdict{Context: decided, result: result}
+	if own != nil {
+		v.Done, v.WantsStatus = own.close, own.wantsStatus
 	}
-	if result.repeated && v.Response == nil {
-		v.Done = result.endRepeat
+	if result.repeated && result.decision.Allowed {
+		v.Done = result.endRepeat(own)
 	}
+	// If a function of the user's panics, no adapter gets the verdict, so the request is settled here.
+	returned := false
+	defer func() {
+		if !returned && v.Done != nil {
+			v.Done(http.StatusInternalServerError)
+		}
+	}()
+	v.Response = g.announce(decidedSource{source, decided}, result)
+	returned = true
 	return v
 }
 
-// announce tells the hook and the caller of a decision.
-func (g *Guard) announce(source keyfunc.Source, v *Verdict) {
-	v.result.coverOuterWaits(http.StatusTooManyRequests)
-	if hook := g.gate.config.OnDecision; hook != nil {
-		hook(g.decidedRequest(source, v), v.result.decision)
+// announce tells the hook of a decision, and sets its headers. It returns the answer to a refusal, and otherwise nil.
+func (g *Guard) announce(source decidedSource, result *Result) *Response {
+	result.coverOuterWaits(http.StatusTooManyRequests)
+	if g.config.OnDecision != nil && !result.inheritedAll() {
+		g.config.OnDecision(g.resolver.Request(source), result.decision)
 	}
-	if v.result.decision.Allowed {
-		v.showQuota(source)
-	} else {
-		g.refuse(source, v)
+	if !result.decision.Allowed {
+		return g.refuse(source, result)
 	}
-}
-
-// announceOrSettle is announce for a request with something to settle. If a function of the user's panics,
-// no adapter will get the verdict, so it settles the request itself.
-func (g *Guard) announceOrSettle(source keyfunc.Source, v *Verdict) {
-	returned := false
-	defer func() {
-		if !returned {
-			v.result.tab.close(http.StatusInternalServerError)
-		}
-	}()
-	g.announce(source, v)
-	returned = true
-}
-
-func (g *Guard) decidedRequest(source keyfunc.Source, v *Verdict) keyfunc.Request {
-	return g.gate.resolver.Request(decidedSource{source, v.Context})
+	result.showLimits(source)
+	result.replaceOuterHeaders(nil)
+	return nil
 }
 
 // A decidedSource shows a hook the context that the adapter has yet to put on the request, so that From works there.
@@ -121,13 +112,13 @@ type decidedSource struct {
 func (s decidedSource) Context() context.Context { return s.ctx }
 
 // fail answers a request on which no decision was reached. The error's text stays in the log.
-func (g *Guard) fail(ctx context.Context, err error) Verdict {
+func (g *Guard) fail(ctx context.Context, result *Result, err error) Verdict {
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		return errorVerdict(http.StatusServiceUnavailable) // the caller left or ran out of time: nothing to fix
+		return result.errorVerdict(http.StatusServiceUnavailable) // the caller left or ran out of time: nothing to fix
 	}
 	g.report(ctx, "a request was turned away because its limit could not be checked", err)
 	if errors.Is(err, core.ErrClosed) {
-		return errorVerdict(http.StatusServiceUnavailable)
+		return result.errorVerdict(http.StatusServiceUnavailable)
 	}
-	return errorVerdict(http.StatusInternalServerError)
+	return result.errorVerdict(http.StatusInternalServerError)
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/keyfunc"
 )
 
 // Dialect is a set of response headers that describe a limit. A refusal has Retry-After in all of them.
@@ -33,26 +32,27 @@ var headerNames = [...][]string{
 	NoHeaders:       nil,
 }
 
-// A shownLimit is a rule that applied to the request, and whose figures its caller may see.
-type shownLimit struct {
-	*use
-	guard *Guard
+// A headerList is headers to replace: each canonical name once, and its value at the same index. An empty value removes one.
+type headerList struct{ names, values []string }
+
+var noHeaders headerList
+
+func (h *headerList) set(name, value string) {
+	if i := slices.Index(h.names, name); i >= 0 {
+		h.values[i] = value
+		return
+	}
+	h.names = append(h.names, name)
+	h.values = append(h.values, value)
 }
 
-// shownLimits appends those of r and the results outside it, tightest first. A counter that was met twice is there once.
-func (r *Result) shownLimits(limits []shownLimit) []shownLimit {
-	for at := r; at != nil; at = at.outer {
-		config := &at.guard.gate.config
-		if config.Headers == NoHeaders && config.OwnHeaders == nil {
-			continue
-		}
-		for i := range at.uses {
-			u := &at.uses[i]
-			if u.decision.ResetAt.IsZero() || u.decision.Shadow || u.rule.Private {
-				continue
-			}
-			if !slices.ContainsFunc(limits, u.sameCounter) {
-				limits = append(limits, shownLimit{u, at.guard})
+// shownLimits appends the uses of r and the results outside it whose figures the caller may see, tightest first.
+// A counter that was met twice is there once.
+func (r *Result) shownLimits(limits []*use) []*use {
+	for ; r != nil; r = r.outer {
+		for i := range r.uses {
+			if u := &r.uses[i]; u.isShown() && !slices.ContainsFunc(limits, u.sameCounter) {
+				limits = append(limits, u)
 			}
 		}
 	}
@@ -62,11 +62,17 @@ func (r *Result) shownLimits(limits []shownLimit) []shownLimit {
 	return limits
 }
 
-func (u *use) sameCounter(other shownLimit) bool {
+func (u *use) isShown() bool {
+	config := u.rule.guard.config
+	hasHeaders := config.Headers != NoHeaders || config.OwnHeaders != nil
+	return hasHeaders && !u.decision.ResetAt.IsZero() && !u.decision.Shadow && !u.rule.Private
+}
+
+func (u *use) sameCounter(other *use) bool {
 	return u.rule.Name == other.rule.Name && u.key == other.key && *u.limit == *other.limit
 }
 
-func byTightness(a, b shownLimit) int {
+func byTightness(a, b *use) int {
 	switch {
 	case a.decision.Tighter(b.decision):
 		return -1
@@ -90,54 +96,49 @@ func (r *Result) resetAfter(d *core.Decision) time.Duration {
 	}
 }
 
-// hideQuota removes the headers that the results outside r have set on its response, unless v replaces them.
-func (v *Verdict) hideQuota(r *Result) {
-	outer := r.outer
-	for outer != nil && outer.sent == nil {
-		outer = outer.outer
-	}
-	if outer == nil || outer.id.answersApart(r.id) {
-		return
-	}
-	outer.hidden.Store(true)
-	for _, name := range outer.sent {
-		if !slices.Contains(v.names, name) {
-			v.setHeader(name, "")
+// replaceOuterHeaders leaves the response's limits to r. The outer middlewares stop setting their headers. Those
+// that neither r nor refusalHeader has are removed, by them too, since each may have a header map of its own.
+func (r *Result) replaceOuterHeaders(refusalHeader http.Header) {
+	removals := &noHeaders
+	for outer := r.outer; outer != nil && !outer.id.differs(r.id); outer = outer.outer {
+		for _, name := range outer.headers.names[:outer.limitHeaders] {
+			if !slices.Contains(r.headers.names, name) && refusalHeader[name] == nil {
+				r.headers.set(name, "")
+				removals = &headerList{append(removals.names, name), append(removals.values, "")}
+			}
 		}
+		outer.replacement.Store(removals)
 	}
 }
 
-// showQuota describes the limits that the request has met so far, in the way of the tightest one's gate.
-func (v *Verdict) showQuota(source keyfunc.Source) {
-	r := v.result
-	defer v.hideQuota(r)
-	limits := r.shownLimits(make([]shownLimit, 0, 4))
+// showLimits sets the headers that describe the limits that the request has met so far, in the way of the tightest one's gate.
+func (r *Result) showLimits(source decidedSource) {
+	limits := r.shownLimits(make([]*use, 0, 4))
 	if len(limits) == 0 || limits[0].decision.Reason != r.decision.Reason {
 		return // other limits' figures would contradict a refusal
 	}
-	guard := limits[0].guard
-	config := &guard.gate.config
-	switch config.Headers {
+	guard := limits[0].rule.guard
+	dialect := guard.config.Headers
+	switch dialect {
 	case XRateLimit, XRateLimitDelta:
-		r.headerValues = r.formatXRateLimit(limits[0].decision, config.Headers)
+		r.headerValues = r.formatXRateLimit(limits[0].decision, dialect)
 	case IETFDraft10:
 		r.headerValues[0], r.headerValues[1] = r.formatIETF(limits)
-	case NoHeaders:
 	}
-	v.names = slices.Clip(headerNames[config.Headers]) // which all requests share
-	v.values = r.headerValues[:len(v.names)]
-	if config.OwnHeaders != nil {
+	names := slices.Clip(headerNames[dialect]) // all requests share them
+	r.headers = headerList{names, r.headerValues[:len(names)]}
+	if guard.config.OwnHeaders != nil {
 		h := http.Header{}
-		config.OwnHeaders(guard.decidedRequest(source, v), r.asShown(limits), h)
+		guard.config.OwnHeaders(guard.resolver.Request(source), r.asShown(limits), h)
 		for name, values := range cleanHeader(h) {
-			v.setHeader(name, strings.Join(values, ", "))
+			r.headers.set(name, strings.Join(values, ", "))
 		}
 	}
-	r.sent = v.names
+	r.limitHeaders = int32(len(r.headers.names))
 }
 
 // asShown returns the limits' decisions, with the resets that the headers show.
-func (r *Result) asShown(limits []shownLimit) []core.Decision {
+func (r *Result) asShown(limits []*use) []core.Decision {
 	decisions := make([]core.Decision, len(limits))
 	for i, limit := range limits {
 		d := &decisions[i]
@@ -166,12 +167,12 @@ func (r *Result) formatXRateLimit(d *core.Decision, dialect Dialect) [3]string {
 // storeNow is when d was made, on the store's clock.
 func storeNow(d *core.Decision) time.Time { return d.ResetAt.Add(-d.ResetAfter) }
 
-// retryAfter returns the Retry-After of a decision, if waiting is known to help.
-func retryAfter(d *core.Decision) (int64, bool) {
+// retryAfter returns the Retry-After of a decision, or 0 unless waiting is known to help.
+func retryAfter(d *core.Decision) int64 {
 	if d.Reason != core.OverLimit {
-		return 0, false
+		return 0
 	}
-	return max(seconds(d.RetryAfter), 1), true
+	return max(seconds(d.RetryAfter), 1)
 }
 
 // seconds rounds up, so that a client that waits this long is never early.

@@ -244,8 +244,8 @@ func TestOpenRequestsGiveAShortWait(t *testing.T) {
 			assert.Equal(t, "1", refused.Get("X-RateLimit-Reset"), rule.Name)
 
 			open.Done(http.StatusUnauthorized) // it stands
-			wait, _ := decide(t.Context(), g, rule).RetryAfter()
-			assert.GreaterOrEqual(t, wait, 15*time.Minute, rule.Name)
+			d, _ := decide(t.Context(), g, rule).Decision()
+			assert.GreaterOrEqual(t, d.RetryAfter, 15*time.Minute, rule.Name)
 		})
 	}
 }

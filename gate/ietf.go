@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"time"
@@ -10,14 +9,14 @@ import (
 )
 
 // formatIETF returns the fields RateLimit-Policy and RateLimit, which list every limit.
-func (r *Result) formatIETF(limits []shownLimit) (policies, states string) {
+func (r *Result) formatIETF(limits []*use) (policies, states string) {
 	policy, state := make([]byte, 0, 128), make([]byte, 0, 128)
 	for i, l := range limits {
 		if i > 0 {
 			policy = append(policy, ", "...)
 			state = append(state, ", "...)
 		}
-		name := l.guard.labels[l.rule.Name].header
+		name := l.rule.ietfName
 		policy = appendPolicy(append(policy, name...), l.limit, l.decision)
 		state = appendParam(append(state, name...), ";r=", l.decision.Remaining)
 		state = appendParam(state, ";t=", seconds(r.resetAfter(l.decision)))
@@ -47,24 +46,15 @@ func appendParam(buf []byte, prefix string, n int64) []byte {
 	return strconv.AppendInt(append(buf, prefix...), min(n, maxInteger), 10)
 }
 
-// A label is a rule's name, quoted at set-up for the places where it is sent.
-type label struct {
-	header string // an RFC 9651 string, which holds only printable ASCII: the rest is percent-encoded
-	json   []byte
-}
-
-func newLabel(name string) label {
-	header := []byte{'"'}
+// quoteIETF returns name as an RFC 9651 string. That holds only printable ASCII, so the rest is percent-encoded.
+func quoteIETF(name string) string {
+	var printable []byte
 	for _, c := range []byte(name) {
-		switch {
-		case c == '"' || c == '\\':
-			header = append(header, '\\', c)
-		case c < ' ' || c > '~' || c == '%':
-			header = fmt.Appendf(header, "%%%02X", c)
-		default:
-			header = append(header, c)
+		if c < ' ' || c > '~' || c == '%' {
+			printable = fmt.Appendf(printable, "%%%02X", c)
+		} else {
+			printable = append(printable, c)
 		}
 	}
-	quoted, _ := json.Marshal(name) // a string always encodes
-	return label{header: string(header) + `"`, json: quoted}
+	return strconv.Quote(string(printable))
 }

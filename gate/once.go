@@ -1,80 +1,68 @@
 package gate
 
-import (
-	"math"
-
-	"github.com/headgate/headgate/core"
-)
+import "github.com/headgate/headgate/core"
 
 // RequestID tells a request from the sub-requests that inherit its context. It is for adapters.
-// Its fields are comparable values that stay the same when the request is routed again. In any other request,
-// at least one of them differs.
+//
+// Two IDs are of one request if they agree in any field that is set, since middleware may replace the request or
+// the response on the way. Request and Response must be comparable. The zero ID matches no other.
 type RequestID struct {
 	Request, Response any
 	Serial            uint64
 }
 
-// answersApart reports whether two requests surely have different responses.
-func (id RequestID) answersApart(other RequestID) bool {
-	return id.Response != nil && other.Response != nil && id.Response != other.Response && id.Request != other.Request
+func (id RequestID) matches(other RequestID) bool {
+	return (id.Request != nil && id.Request == other.Request) ||
+		(id.Response != nil && id.Response == other.Response) ||
+		(id.Serial != 0 && id.Serial == other.Serial)
 }
 
-// A payment is a charge that covers a request: its own, or one that it was routed on from.
-type payment struct {
-	*use
-	tab *tab
+// differs reports whether two IDs are surely of different requests. Those of different kinds of adapter cannot tell.
+func (id RequestID) differs(other RequestID) bool {
+	sameKind := (id.Response != nil && other.Response != nil) || (id.Serial != 0 && other.Serial != 0)
+	return sameKind && !id.matches(other)
 }
 
-// inherit reports whether the request has paid for check on an earlier route, and if so records that in r.
+// inherit returns the charge with which the request has paid for check on an earlier route, or nil.
 //
-// A route passes each payment on once, and a repeated route only while it runs. So a chain of routes pays once, whereas
+// A route passes each charge on once, and a repeated route only while it runs. So a chain of routes pays once, whereas
 // a batch that calls the router with its own request pays for all its calls but one.
-func (r *Result) inherit(rule *Rule, check *core.Check) bool {
-	if r.id == (RequestID{}) {
-		return false
-	}
+func (r *Result) inherit(rule *guardedRule, check *core.Check) *use {
 	for earlier := r.outer; earlier != nil; earlier = earlier.outer {
-		if earlier.id != r.id || !earlier.decision.Allowed || earlier.guard.gate.Limiter() != r.guard.gate.Limiter() {
+		if !earlier.id.matches(r.id) || !earlier.decision.Allowed {
 			continue
 		}
-		for i := range len(earlier.uses) + len(earlier.inherited) {
-			p, bit := earlier.payment(i), uint64(1)<<i
-			if !p.covers(rule, check) {
-				continue
-			}
-			r.repeated = true
-			if earlier.passedOn.Or(bit)&bit == 0 {
-				r.inherited = append(r.inherited, p)
-				return true
-			}
+		paid := earlier.use(rule.Name)
+		if paid == nil || !paid.covers(rule, check) {
+			continue
+		}
+		r.repeated = true
+		if !paid.passedOn.Swap(true) {
+			return paid
 		}
 	}
-	return false
+	return nil
 }
 
-// endRepeat is the Done of a repeated route.
-func (r *Result) endRepeat(status int) {
-	r.passedOn.Store(math.MaxUint64)
-	if r.tab != nil {
-		r.tab.close(status)
+// endRepeat returns the Done of a repeated route, whose own settlement may be nil.
+func (r *Result) endRepeat(own *settlement) func(status int) {
+	return func(status int) {
+		for i := range r.uses {
+			r.uses[i].passedOn.Store(true)
+		}
+		if own != nil {
+			own.close(status)
+		}
 	}
 }
 
-// payment returns r's own for the first indexes, and then those that it has inherited.
-func (r *Result) payment(i int) payment {
-	if i < len(r.uses) {
-		return payment{&r.uses[i], r.tab}
-	}
-	return r.inherited[i-len(r.uses)]
-}
-
-// covers reports whether p was for the same counter and limit as check, on the same terms, and still stands.
-func (p payment) covers(rule *Rule, check *core.Check) bool {
-	sameCounter := p.rule.Name == rule.Name && p.key == check.Key && *p.limit == check.Limit
-	sameTerms := (p.rule.Estimate == nil) == (rule.Estimate == nil) && (p.rule.CountIf == nil) == (rule.CountIf == nil)
-	if !sameCounter || !sameTerms || check.Cost < 0 || max(check.Cost, 1) > max(p.cost, 1) {
+// covers reports whether u was for the same counter and limit as check, on the same terms, and still stands.
+func (u *use) covers(rule *guardedRule, check *core.Check) bool {
+	sameCounter := u.rule.guard.config.Limiter == rule.guard.config.Limiter && u.key == check.Key && *u.limit == check.Limit
+	sameTerms := (u.rule.Estimate == nil) == (rule.Estimate == nil) && (u.rule.CountIf == nil) == (rule.CountIf == nil)
+	if !sameCounter || !sameTerms || check.Cost < 0 || max(check.Cost, 1) > max(u.cost, 1) {
 		return false
 	}
 	// Settling frees a slot, and may give a cost back.
-	return (!check.Tentative && check.Limit.Kind() != core.KindInFlight) || !p.tab.isClosed()
+	return !needsSettling(check) || !u.settlement.isClosed()
 }

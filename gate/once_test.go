@@ -21,7 +21,7 @@ func routing(t *testing.T, rule gate.Rule) func() gate.Verdict {
 	t.Cleanup(func() { g.Limiter().Close() })
 	guard, r := g.Guard(rule), httptest.NewRequest(http.MethodGet, "/", nil)
 	return func() gate.Verdict {
-		v := guard.DecideOnce(keyfunc.HTTPSource{Request: r}, gate.RequestID{Request: 1})
+		v := guard.Decide(keyfunc.HTTPSource{Request: r}, gate.RequestID{Request: 1})
 		if v.Context != nil {
 			r = r.WithContext(v.Context)
 		}
@@ -74,8 +74,8 @@ func TestADearerRouteIsCharged(t *testing.T) {
 
 func TestASubRequestLeavesItsParentsHeadersAlone(t *testing.T) {
 	guard, r := newGate(t, gate.Config{}).Guard(perMinute("ip", 9)), httptest.NewRequest(http.MethodGet, "/", nil)
-	parent := guard.DecideOnce(keyfunc.HTTPSource{Request: r}, gate.RequestID{Request: 1, Response: 1})
-	sub := guard.DecideOnce(keyfunc.HTTPSource{Request: r.WithContext(parent.Context)}, gate.RequestID{Request: 2, Response: 2})
+	parent := guard.Decide(keyfunc.HTTPSource{Request: r}, gate.RequestID{Request: 1, Response: 1})
+	sub := guard.Decide(keyfunc.HTTPSource{Request: r.WithContext(parent.Context)}, gate.RequestID{Request: 2, Response: 2})
 	assert.Equal(t, "7", headersOf(&sub)["X-Ratelimit-Remaining"])
 	assert.Equal(t, "8", headersOf(&parent)["X-Ratelimit-Remaining"])
 }

@@ -1,8 +1,8 @@
 package gate
 
 import (
+	"context"
 	"errors"
-	"fmt"
 
 	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/keyfunc"
@@ -32,19 +32,6 @@ type Terms struct {
 // errDenied carries [Terms.Denied] out of fill, at no cost to other rules.
 var errDenied = errors.New("denied")
 
-func (r *Rule) providedCheck(req keyfunc.Request, source keyfunc.Source) (core.Check, error) {
-	terms, err := r.Provider.Terms(req)
-	if err != nil {
-		return core.Check{}, fmt.Errorf("rule %q: %w", r.Name, err)
-	}
-	if terms.Denied {
-		return core.Check{}, errDenied
-	}
-	check := r.adopt(core.Check{Limit: terms.Limit, OnFailure: terms.OnFailure})
-	check.Key = counterKey(terms.Key, req, source)
-	return check, nil
-}
-
 // adopt gives a provider's check the rule's name, and its failure policy if the check has none.
 func (r *Rule) adopt(check core.Check) core.Check {
 	check.Name = r.Name
@@ -54,8 +41,9 @@ func (r *Rule) adopt(check core.Check) core.Check {
 	return check
 }
 
-// deny makes a rule's denial the only decision.
-func (r *Result) deny(rule *Rule) {
+// deny makes a rule's denial the only decision, and tells the limiter's hooks of it.
+func (r *Result) deny(ctx context.Context, rule *guardedRule) {
 	r.decision = core.Decision{Name: rule.Name, Reason: core.Denied}
 	r.uses = append(r.uses[:0], use{rule: rule, limit: new(core.Unlimited()), decision: &r.decision})
+	rule.guard.config.Limiter.ReportDenial(ctx, rule.Name)
 }

@@ -3,11 +3,11 @@ package gate
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/keyfunc"
 )
 
 // Response is your own answer to a refused request; see [Config.Refusal]. Each field left zero keeps its default.
@@ -34,13 +34,12 @@ const (
 // lineBreaks would split a header in a server that writes values as they are.
 var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
 
-// refuse gives a verdict the answer to its result's refusal.
-func (g *Guard) refuse(source keyfunc.Source, v *Verdict) {
-	result := v.result
+// refuse returns the answer to a result's refusal, and sets its headers.
+func (g *Guard) refuse(source decidedSource, result *Result) *Response {
 	d := &result.decision
 	var response Response
-	if refusal := g.gate.config.Refusal; refusal != nil {
-		response = refusal(g.decidedRequest(source, v), *d)
+	if g.config.Refusal != nil {
+		response = g.config.Refusal(g.resolver.Request(source), *d)
 	}
 	if response.Status < 200 || response.Status > 599 {
 		switch d.Reason {
@@ -54,17 +53,19 @@ func (g *Guard) refuse(source keyfunc.Source, v *Verdict) {
 	}
 	contentType := "text/plain; charset=utf-8"
 	if response.Body == nil {
-		contentType, response.Body = problemJSON, g.problem(response.Status, result)
+		contentType, response.Body = problemJSON, result.problem(response.Status)
 	}
 	response.Header = cleanHeader(response.Header)
 	if response.Status != http.StatusTooManyRequests {
 		result.coverOuterWaits(response.Status)
 	}
-	v.showQuota(source)
-	v.respond(&response, contentType)
-	if after, ok := retryAfter(d); ok {
-		v.setHeader("Retry-After", strconv.FormatInt(after, 10))
+	result.showLimits(source)
+	result.replaceOuterHeaders(response.Header)
+	result.headers.describeBody(contentType)
+	if after := retryAfter(d); after > 0 {
+		result.headers.set("Retry-After", strconv.FormatInt(after, 10))
 	}
+	return &response
 }
 
 // cleanHeader returns a copy of header that has canonical names and no line breaks.
@@ -84,9 +85,9 @@ func cleanHeader(header http.Header) http.Header {
 }
 
 // problem returns the RFC 9457 body of a refusal.
-func (g *Guard) problem(status int, result *Result) []byte {
+func (r *Result) problem(status int) []byte {
 	var opening string
-	switch result.decision.Reason {
+	switch r.decision.Reason {
 	case core.Denied:
 		opening = deniedProblem
 	case core.TooCostly:
@@ -100,17 +101,33 @@ func (g *Guard) problem(status int, result *Result) []byte {
 	body = strconv.AppendInt(append(body, `,"status":`...), int64(status), 10)
 	body = append(body, `,"violated-policies":[`...)
 	separator := ""
-	for _, use := range result.uses {
-		if !use.decision.Allowed {
-			body = append(append(body, separator...), g.labels[use.rule.Name].json...)
+	for i := range r.uses {
+		if u := &r.uses[i]; !u.decision.Allowed {
+			body = append(append(body, separator...), u.rule.jsonName...)
 			separator = ","
 		}
 	}
 	return append(body, "]}\n"...)
 }
 
-func errorVerdict(status int) (v Verdict) {
+func (r *Result) errorVerdict(status int) Verdict {
 	body := fmt.Appendf(nil, `{"title":%q,"status":%d}`+"\n", http.StatusText(status), status)
-	v.respond(&Response{Status: status, Body: body}, problemJSON)
-	return v
+	r.headers.describeBody(problemJSON)
+	return Verdict{Response: &Response{Status: status, Body: body}, result: r}
 }
+
+// describeBody sets the headers of an answer that the gate gives in the handler's place.
+func (h *headerList) describeBody(contentType string) {
+	more := 3 + len(cacheOverrides) // with Retry-After
+	h.names = slices.Grow(h.names, more)
+	h.values = slices.Grow(h.values, more)
+	h.set("Content-Type", contentType)
+	h.set("Cache-Control", "no-store")
+	for _, name := range cacheOverrides {
+		h.set(name, "")
+	}
+}
+
+// cacheOverrides are headers that some cache obeys in place of Cache-Control. Left by an outer
+// middleware, one would have it serve this caller's answer to others.
+var cacheOverrides = []string{"Expires", "X-Accel-Expires", "Surrogate-Control", "Cdn-Cache-Control", "Cloudflare-Cdn-Cache-Control"}

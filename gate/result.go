@@ -11,18 +11,15 @@ import (
 // Result is what the middlewares that a request has passed decided about it. A nil *Result has no decisions.
 // It may be kept after the request.
 type Result struct {
-	guard    *Guard
-	outer    *Result   // of the middleware before this one
-	id       RequestID // zero unless the adapter gave one
-	uses     []use
+	outer    *Result // of the middleware before this one
+	id       RequestID
+	uses     []use // those that were charged here come first
 	decision core.Decision
-	tab      *tab        // nil if nothing is left to do after the handler
-	sent     []string    // the names of the headers that describe the limits
-	hidden   atomic.Bool // an inner middleware has removed those
-	repeated bool        // the request met one of the rules on an earlier route
+	repeated bool // the request met one of the rules on an earlier route
 
-	inherited []payment     // for the rules that the request met on an earlier route
-	passedOn  atomic.Uint64 // a bit for each payment that a later route has inherited
+	limitHeaders int32 // how many of the headers, from the first, describe limits
+	headers      headerList
+	replacement  atomic.Pointer[headerList] // takes their place once an inner middleware describes the limits
 
 	// Most middlewares have one rule, which then needs no allocations of its own.
 	firstUse     [1]use
@@ -31,11 +28,14 @@ type Result struct {
 
 // A use is a rule that applied to the request. Every request allocates one, so it is kept small.
 type use struct {
-	rule     *Rule
-	key      string
-	cost     int64
-	limit    *core.Limit
-	decision *core.Decision
+	rule       *guardedRule
+	key        string
+	cost       int64
+	limit      *core.Limit
+	decision   *core.Decision
+	settlement *settlement // nil if nothing is left to do after the handler
+	inherited  bool        // it was charged on an earlier route
+	passedOn   atomic.Bool // no later route can inherit it
 }
 
 // Decision returns the decision of the tightest limit so far, or the refusal. It reports false if there is none.
@@ -54,12 +54,11 @@ func (r *Result) Decision() (core.Decision, bool) {
 
 // Rule returns the named rule's own decision. It reports false if the request skipped the rule or never met it.
 func (r *Result) Rule(name string) (core.Decision, bool) {
-	for ; r != nil; r = r.outer {
-		if u := r.use(name); u != nil {
-			return *u.decision, true
-		}
+	u := r.find(name)
+	if u == nil {
+		return core.Decision{}, false
 	}
-	return core.Decision{}, false
+	return *u.decision, true
 }
 
 // SetCost sets what the request really cost under the named rule, which must have an Estimate. Here 0 is zero.
@@ -67,26 +66,40 @@ func (r *Result) Rule(name string) (core.Decision, bool) {
 // The request is settled once, with the last costs set, when its response is complete; see
 // [core.Reservation.Settle]. If there was nothing to settle then, one later call still counts.
 func (r *Result) SetCost(name string, cost int64) error {
-	for ; r != nil; r = r.outer {
-		if r.use(name) != nil {
-			return r.tab.setCost(name, cost)
-		}
+	u := r.find(name)
+	switch {
+	case u == nil:
+		return errNoRule(name)
+	case u.rule.Estimate == nil || u.settlement == nil:
+		return fmt.Errorf("headgate: rule %q has no cost to correct: give it an Estimate", name)
+	case cost < 0 || cost > core.MaxCount:
+		return fmt.Errorf("headgate: rule %q: the true cost is %d, and must be from 0 to 10^15", name, cost)
+	default:
+		return u.settlement.setCost(u.rule, cost)
 	}
-	return errNoRule(name)
 }
 
 // Reset makes this caller's allowance under the named rule whole, and lifts any lockout, as after a good login.
 func (r *Result) Reset(ctx context.Context, name string) error {
-	for ; r != nil; r = r.outer {
-		if u := r.use(name); u != nil {
-			return r.guard.gate.config.Limiter.Reset(ctx, core.Check{Name: name, Key: u.key, Limit: *u.limit})
-		}
+	u := r.find(name)
+	if u == nil {
+		return errNoRule(name)
 	}
-	return errNoRule(name)
+	return u.rule.guard.config.Limiter.Reset(ctx, core.Check{Name: name, Key: u.key, Limit: *u.limit})
 }
 
 func errNoRule(name string) error {
 	return fmt.Errorf("headgate: no rule named %q applied to this request", name)
+}
+
+// find returns the innermost use of the named rule, or nil.
+func (r *Result) find(name string) *use {
+	for ; r != nil; r = r.outer {
+		if u := r.use(name); u != nil {
+			return u
+		}
+	}
+	return nil
 }
 
 func (r *Result) use(name string) *use {
@@ -98,17 +111,7 @@ func (r *Result) use(name string) *use {
 	return nil
 }
 
-// collectDecisions gives each use, and its check, a place for its own decision.
-func (r *Result) collectDecisions(checks []core.Check) {
-	if len(checks) == 1 {
-		r.uses[0].decision = &r.decision // a lone check's decision is the call's
-		return
-	}
-	decisions := make([]core.Decision, len(checks))
-	for i := range checks {
-		checks[i].Result, r.uses[i].decision = &decisions[i], &decisions[i]
-	}
-}
+func (r *Result) inheritedAll() bool { return r.uses[0].inherited }
 
 // coverOuterWaits lengthens a refusal's wait, so that the retry also gets past the outer limits that this request has used up.
 // status is the refusal's.
@@ -117,7 +120,8 @@ func (r *Result) coverOuterWaits(status int) {
 		return
 	}
 	for outer := r.outer; outer != nil; outer = outer.outer {
-		for _, u := range outer.uses {
+		for i := range outer.uses {
+			u := &outer.uses[i]
 			if u.decision.NextAfter > r.decision.RetryAfter && !u.decision.Shadow && u.counts(status) {
 				r.decision.RetryAfter = u.decision.NextAfter
 			}

@@ -113,10 +113,22 @@ func (r *Rule) validate() error {
 // fill sets a zero check to the request's counter and limit under this rule.
 func (r *Rule) fill(check *core.Check, req keyfunc.Request, source keyfunc.Source) (err error) {
 	if r.Provider != nil {
-		*check, err = r.providedCheck(req, source)
-		return err
+		terms, err := r.Provider.Terms(req)
+		if err != nil {
+			return fmt.Errorf("rule %q: %w", r.Name, err)
+		}
+		if terms.Denied {
+			return errDenied
+		}
+		*check = r.adopt(core.Check{Key: counterKey(terms.Key, req, source), Limit: terms.Limit, OnFailure: terms.OnFailure})
+		return nil
 	}
-	check.Name, check.Key, check.Limit, check.OnFailure = r.Name, r.keyFor(req, source), r.Limit, r.OnFailure
+	check.Name, check.Limit, check.OnFailure = r.Name, r.Limit, r.OnFailure
+	if r.Key == nil {
+		check.Key = clientIP(req)
+	} else {
+		check.Key = counterKey(r.Key(req), req, source)
+	}
 	if r.LimitFor != nil {
 		if check.Limit, err = r.LimitFor(req); err != nil {
 			return fmt.Errorf("rule %q: LimitFor: %w", r.Name, err)
@@ -125,11 +137,22 @@ func (r *Rule) fill(check *core.Check, req keyfunc.Request, source keyfunc.Sourc
 	return nil
 }
 
-func (r *Rule) keyFor(req keyfunc.Request, source keyfunc.Source) string {
-	if r.Key == nil {
-		return clientIP(req)
+// fillCost adds to a filled check what the request is charged, and how long it may wait.
+func (r *Rule) fillCost(check *core.Check, req keyfunc.Request) {
+	if r.Cost != nil {
+		check.Cost = r.Cost(req)
+	} else if r.Estimate != nil {
+		check.Cost = r.Estimate(req)
 	}
-	return counterKey(r.Key(req), req, source)
+	check.MaxWait, check.MaxQueue = r.MaxWait, r.MaxQueue
+	check.Tentative = r.Estimate != nil || r.CountIf != nil
+	if r.Provider != nil && check.Limit.Kind() == core.KindInFlight {
+		// A file can change to InFlight after validate has run, so drop what slots do not take.
+		check.MaxWait = 0
+		if r.Estimate != nil {
+			check.Cost = 1
+		}
+	}
 }
 
 func counterKey(key string, req keyfunc.Request, source keyfunc.Source) string {

@@ -35,25 +35,24 @@ type figures struct {
 // Usage returns a verdict whose Response is the caller's standing under each rule but shadow ones.
 // It charges nothing. A rule's Skip, Cost and Estimate describe other requests, and are not asked.
 func (g *Guard) Usage(source keyfunc.Source) Verdict {
-	ctx, req := source.Context(), g.gate.resolver.Request(source)
+	ctx, req := source.Context(), g.resolver.Request(source)
+	decided := newResultContext(ctx, RequestID{})
+	result := &decided.result
 	checks, decisions := make([]core.Check, len(g.rules)), make([]core.Decision, len(g.rules))
 	for i := range g.rules {
 		check := &checks[i]
 		err := g.rules[i].fill(check, req, source)
 		if errors.Is(err, errDenied) {
-			carrier := newResultContext(ctx, g, RequestID{})
-			carrier.result.deny(&g.rules[i])
-			v := Verdict{Context: carrier, result: &carrier.result}
-			g.refuse(source, &v)
-			return v
+			result.deny(ctx, &g.rules[i])
+			return Verdict{Context: decided, Response: g.refuse(decidedSource{source, decided}, result), result: result}
 		}
 		if err != nil {
-			return g.fail(ctx, err)
+			return g.fail(ctx, result, err)
 		}
 		check.Result, check.OnFailure = &decisions[i], core.FailClosed // this process's own count would mislead
 	}
-	if _, err := g.gate.config.Limiter.Peek(ctx, checks...); err != nil {
-		return g.fail(ctx, err)
+	if _, err := g.config.Limiter.Peek(ctx, checks...); err != nil {
+		return g.fail(ctx, result, err)
 	}
 
 	standings := []standing{}
@@ -64,17 +63,16 @@ func (g *Guard) Usage(source keyfunc.Source) Verdict {
 		}
 		period, err := g.periodOf(ctx, checks[i])
 		if err != nil || d.StoreErr != nil {
-			return errorVerdict(http.StatusServiceUnavailable)
+			return result.errorVerdict(http.StatusServiceUnavailable)
 		}
 		standings = append(standings, newStanding(checks[i].Limit, d, period))
 	}
 	body, err := json.Marshal(map[string][]standing{"limits": standings})
 	if err != nil {
-		return g.fail(ctx, err)
+		return g.fail(ctx, result, err)
 	}
-	var v Verdict
-	v.respond(&Response{Status: http.StatusOK, Body: append(body, '\n')}, "application/json")
-	return v
+	result.headers.describeBody("application/json")
+	return Verdict{Response: &Response{Status: http.StatusOK, Body: append(body, '\n')}, result: result}
 }
 
 // periodOf returns the period in which a quota's usage counts, given a check that has been peeked at. After a change
@@ -85,7 +83,7 @@ func (g *Guard) periodOf(ctx context.Context, check core.Check) (core.PeriodUsag
 	if end.IsZero() || check.Result.StoreErr != nil {
 		return core.PeriodUsage{}, nil
 	}
-	limiter := g.gate.config.Limiter
+	limiter := g.config.Limiter
 	current, _, err := limiter.Usage(ctx, check)
 	if err == nil && current.Start.After(peekedAt) {
 		// The period has turned since the peek, so the check's Result is that of the one before.
@@ -100,7 +98,7 @@ func newStanding(limit core.Limit, d *core.Decision, period core.PeriodUsage) st
 		return s
 	}
 	f := &figures{Limit: d.Limit, Used: d.Used, Remaining: d.Remaining, ResetAt: d.ResetAt, LockedOut: d.LockedOut}
-	f.RetryAfter, _ = retryAfter(d)
+	f.RetryAfter = retryAfter(d)
 	if !period.End.IsZero() {
 		f.PeriodStart, f.PeriodEnd = period.Start, period.End
 		f.Overage = max(d.Used-d.Limit, 0)

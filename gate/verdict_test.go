@@ -15,7 +15,7 @@ import (
 )
 
 func decide(ctx context.Context, g *gate.Gate, rules ...gate.Rule) *gate.Verdict {
-	v := g.Guard(rules...).Decide(keyfunc.HTTPSource{Request: httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)})
+	v := g.Guard(rules...).Decide(keyfunc.HTTPSource{Request: httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)}, gate.RequestID{})
 	return &v
 }
 

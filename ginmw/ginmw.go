@@ -15,11 +15,9 @@ import (
 //
 // The client's address follows the gate's TrustedProxies, not Gin's, which trusts everyone by default.
 func New(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
-	guard := newGuard(g, rules)
+	guard := g.Guard(rules...)
 	return func(c *gin.Context) {
-		id := httpkit.RequestID(c.Writer, c.Request)
-		id.Request = c // it lasts through Request.Clone too
-		v := guard.DecideOnce(source{c}, id)
+		v := guard.Decide(source{c}, httpkit.RequestID(c.Writer, c.Request))
 		switch {
 		case v.Response != nil:
 			respond(&v, c)
@@ -33,17 +31,11 @@ func New(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
 
 // Usage returns a handler that shows callers their own standing under the rules, as JSON, and spends none of it.
 func Usage(g *gate.Gate, rules ...gate.Rule) gin.HandlerFunc {
-	guard := newGuard(g, rules)
+	guard := g.Guard(rules...)
 	return func(c *gin.Context) {
 		v := guard.Usage(source{c})
 		respond(&v, c)
 	}
-}
-
-func newGuard(g *gate.Gate, rules []gate.Rule) *gate.Guard {
-	// This lets gate.From take a *gin.Context, where c.Set would cost every request a map.
-	gate.RegisterContextKey(gin.ContextRequestKey)
-	return g.Guard(rules...)
 }
 
 func respond(v *gate.Verdict, c *gin.Context) {

@@ -15,7 +15,7 @@ func New(g *gate.Gate, rules ...gate.Rule) func(http.Handler) http.Handler {
 	guard := g.Guard(rules...)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			v := guard.DecideOnce(keyfunc.HTTPSource{Request: r}, httpkit.RequestID(w, r))
+			v := guard.Decide(keyfunc.HTTPSource{Request: r}, httpkit.RequestID(w, r))
 			switch {
 			case v.Response != nil:
 				httpkit.Respond(&v, w, r)

@@ -5,10 +5,15 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/headgate/headgate/adapter/adaptertest"
+	"github.com/headgate/headgate/core"
+	"github.com/headgate/headgate/gate"
+	"github.com/headgate/headgate/keyfunc"
 	"github.com/headgate/headgate/nethttp"
 )
 
@@ -25,6 +30,51 @@ func TestTheMiddlewareIsTransparent(t *testing.T) {
 	nethttp.New(adaptertest.Roomy(t))(mux).ServeHTTP(w, r)
 	assert.NotNil(t, r.MultipartForm, "the server deletes temporary files through it")
 	assert.Equal(t, "POST /upload", r.Pattern, "tracing names its spans by it")
+}
+
+// behindTimeout stacks two middlewares with an http.TimeoutHandler between them, which gives the inner one a header map of its own.
+func behindTimeout(outer, inner func(http.Handler) http.Handler) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	h := outer(http.TimeoutHandler(inner(http.NotFoundHandler()), time.Minute, ""))
+	h.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	return w
+}
+
+func TestARuleThatIsStackedTwiceIsChargedOnce(t *testing.T) {
+	g, rule := adaptertest.Roomy(t)
+	limit := nethttp.New(g, rule)
+	assert.Equal(t, "999999999999", behindTimeout(limit, limit).Header().Get("X-RateLimit-Remaining"))
+
+	w := httptest.NewRecorder()
+	limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		limit(http.NotFoundHandler()).ServeHTTP(w, r.Clone(r.Context()))
+	})).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	assert.Equal(t, "999999999998", w.Header().Get("X-RateLimit-Remaining"))
+}
+
+func TestBehindATimeoutHandlerTheInnerMiddlewareStillDescribesTheLimits(t *testing.T) {
+	g, roomy := adaptertest.Roomy(t)
+	outer := nethttp.New(g, roomy)
+	private := gate.Rule{Name: "login", Limit: core.FixedWindow(0, time.Hour), Private: true}
+	w := behindTimeout(outer, nethttp.New(g, private))
+	assert.Equal(t, http.StatusTooManyRequests, w.Code)
+	assert.NotContains(t, w.Header(), "X-Ratelimit-Remaining")
+
+	other, err := gate.New(gate.Config{
+		Limiter: g.Limiter(),
+		Headers: gate.IETFDraft10,
+		Refusal: func(keyfunc.Request, core.Decision) gate.Response {
+			return gate.Response{Header: http.Header{"X-RateLimit-Remaining": {"none"}}}
+		},
+	})
+	require.NoError(t, err)
+	w = behindTimeout(outer, nethttp.New(other, gate.Rule{Name: "tight", Limit: core.FixedWindow(2, time.Hour)}))
+	assert.Contains(t, w.Header(), "Ratelimit")
+	assert.NotContains(t, w.Header(), "X-Ratelimit-Remaining")
+
+	w = behindTimeout(outer, nethttp.New(other, private))
+	assert.Equal(t, "none", w.Header().Get("X-RateLimit-Remaining"))
+	assert.NotContains(t, w.Header(), "X-Ratelimit-Limit")
 }
 
 func BenchmarkMiddleware(b *testing.B) {

@@ -51,7 +51,7 @@ func (v *Version[C]) Middleware(guard *gate.Guard) func(C) error {
 		}
 		fast := v.RequestCtx(c)
 		s.c, s.fast = c, fast
-		verdict := guard.DecideOnce(s, gate.RequestID{Serial: fast.ID()})
+		verdict := guard.Decide(s, gate.RequestID{Serial: fast.ID()})
 		s.release()
 		return v.carryOut(&verdict, c, fast)
 	}

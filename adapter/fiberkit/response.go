@@ -2,7 +2,8 @@ package fiberkit
 
 import (
 	"io"
-	"math/bits"
+	"slices"
+	"strings"
 
 	"github.com/valyala/fasthttp"
 
@@ -25,21 +26,19 @@ func setHeaders(fast *fasthttp.RequestCtx, verdict *gate.Verdict) {
 func restoreHeaders(fast *fasthttp.RequestCtx, verdict *gate.Verdict) {
 	names, values := verdict.Headers()
 	header := &fast.Response.Header
-	var found []string // as they are spelled, if they differ
-	var intact uint64  // a bit for each name
+	intact := 0          // how many were found as setHeaders left them, and in its order
+	var changed []string // the names of any other lines of theirs, as they are spelled
 	header.VisitAll(func(key, value []byte) {
-		switch i := names.Index(string(key)); {
-		case i < 0:
-		case string(key) == names[i] && string(value) == values[i] && intact&(1<<i) == 0:
-			intact |= 1 << i
-		default:
-			found = append(found, string(key))
+		if intact < len(names) && string(key) == names[intact] && string(value) == values[intact] {
+			intact++
+		} else if slices.ContainsFunc(names, func(name string) bool { return len(name) == len(key) && strings.EqualFold(name, string(key)) }) {
+			changed = append(changed, string(key))
 		}
 	})
-	for _, key := range found {
+	for _, key := range changed {
 		header.Del(key) // setting would replace only the first line
 	}
-	if found != nil || bits.OnesCount64(intact) < len(names) {
+	if changed != nil || intact < len(names) {
 		setHeaders(fast, verdict)
 	}
 }

@@ -2,6 +2,8 @@ package httpkit
 
 import (
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/headgate/headgate/gate"
 )
@@ -24,11 +26,9 @@ func restoreHeaders(header http.Header, v *gate.Verdict) {
 	names, values := v.Headers()
 	intact := 0
 	for key, lines := range header {
-		switch i := names.Index(key); {
-		case i < 0:
-		case key == names[i] && len(lines) == 1 && lines[0] == values[i]:
+		if i := slices.Index(names, key); i >= 0 && len(lines) == 1 && lines[0] == values[i] {
 			intact++
-		default:
+		} else if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, key) }) {
 			delete(header, key)
 		}
 	}

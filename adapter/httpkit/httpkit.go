@@ -9,8 +9,8 @@ import (
 	"github.com/headgate/headgate/gate"
 )
 
-// RequestID identifies a request by its two header maps, for [gate.Guard.DecideOnce]. Those last through wrapped
-// writers and Request.WithContext, whereas a sub-request has a writer or headers of its own.
+// RequestID identifies a request by its two header maps, for [gate.Guard.Decide]. One of them lasts through
+// Request.Clone, and the other through http.TimeoutHandler, whereas a sub-request has a writer and headers of its own.
 func RequestID(w http.ResponseWriter, r *http.Request) gate.RequestID {
 	return gate.RequestID{
 		Request:  reflect.ValueOf(r.Header).UnsafePointer(),

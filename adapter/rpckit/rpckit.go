@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"strings"
 
@@ -48,9 +49,33 @@ func Refusal(ctx context.Context, v *gate.Verdict) (code uint32, message string)
 	}
 }
 
-// IsMetadata reports whether a header belongs in a call's metadata. Those that describe an HTTP body,
-// cache entry or connection do not.
-func IsMetadata(name string) bool {
+// Metadata returns the verdict's headers, and then those of its Response, that belong in a call's metadata.
+// A name with no values is to be removed.
+func Metadata(v *gate.Verdict) iter.Seq2[string, []string] {
+	return func(yield func(string, []string) bool) {
+		names, values := v.Headers()
+		for i, name := range names {
+			var lines []string
+			if values[i] != "" {
+				lines = values[i : i+1 : i+1] // capped, so that a handler's Header.Add cannot overwrite the next
+			}
+			if isMetadata(name) && !yield(name, lines) {
+				return
+			}
+		}
+		if v.Response == nil {
+			return
+		}
+		for name, lines := range v.Response.Header {
+			if isMetadata(name) && !yield(name, lines) {
+				return
+			}
+		}
+	}
+}
+
+// isMetadata is false for the headers that describe an HTTP body, cache entry or connection.
+func isMetadata(name string) bool {
 	switch name {
 	case "Cache-Control", "Connection", "Keep-Alive", "Transfer-Encoding", "Upgrade":
 		return false

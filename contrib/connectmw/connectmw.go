@@ -32,7 +32,7 @@ func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 			return next(ctx, req)
 		}
 		s := &source{ctx: ctx, call: req, method: req.HTTPMethod(), header: req.Header()}
-		v := i.guard.Decide(s)
+		v := i.guard.Decide(s, gate.RequestID{})
 		err = rpckit.ErrPanicked
 		defer func() {
 			settle(&v, err)
@@ -54,7 +54,7 @@ func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 func (i interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) (err error) {
 		s := &source{ctx: ctx, call: conn, method: http.MethodPost, header: conn.RequestHeader()}
-		v := i.guard.Decide(s)
+		v := i.guard.Decide(s, gate.RequestID{})
 		err = rpckit.ErrPanicked
 		defer func() { settle(&v, err) }()
 		setHeaders(conn.ResponseHeader(), &v, s.method)

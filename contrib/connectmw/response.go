@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/headgate/headgate/adapter/rpckit"
+	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/gate"
 )
 
@@ -17,8 +18,8 @@ import (
 func refusal(ctx context.Context, v *gate.Verdict) error {
 	code, message := rpckit.Refusal(ctx, v)
 	refused := connect.NewError(connect.Code(code), errors.New(message))
-	if wait, ok := v.RetryAfter(); ok {
-		if detail, err := connect.NewErrorDetail(&errdetails.RetryInfo{RetryDelay: durationpb.New(wait)}); err == nil {
+	if d, _ := v.Decision(); d.Reason == core.OverLimit {
+		if detail, err := connect.NewErrorDetail(&errdetails.RetryInfo{RetryDelay: durationpb.New(d.RetryAfter)}); err == nil {
 			refused.AddDetail(detail)
 		}
 	}
@@ -27,26 +28,15 @@ func refusal(ctx context.Context, v *gate.Verdict) error {
 
 // setHeaders applies the verdict's headers.
 func setHeaders(header http.Header, v *gate.Verdict, method string) {
-	names, values := v.Headers()
-	for i, name := range names {
-		switch {
-		case values[i] == "":
+	for name, lines := range rpckit.Metadata(v) {
+		if len(lines) == 0 {
 			delete(header, name)
-		case rpckit.IsMetadata(name), name == "Cache-Control" && method == http.MethodGet: // a cache may keep a GET
-			header[name] = values[i : i+1 : i+1] // capped, so that a handler's Header.Add cannot overwrite the next
+		} else {
+			header[name] = lines
 		}
 	}
-	if v.Response == nil {
-		return
-	}
-	for name, values := range v.Response.Header {
-		switch {
-		case !rpckit.IsMetadata(name):
-		case len(values) == 0:
-			delete(header, name)
-		default:
-			header[name] = values
-		}
+	if v.Response != nil && method == http.MethodGet { // a cache may keep a GET
+		header.Set("Cache-Control", "no-store")
 	}
 }
 

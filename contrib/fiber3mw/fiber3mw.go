@@ -20,25 +20,17 @@ import (
 // replace the body. It panics on a bad rule, and names it.
 //
 // The client's address follows the gate's TrustedProxies, not Fiber's TrustProxy. Immutable is not needed.
-func New(g *gate.Gate, rules ...gate.Rule) fiber.Handler { return v3.Middleware(newGuard(g, rules)) }
+func New(g *gate.Gate, rules ...gate.Rule) fiber.Handler { return v3.Middleware(g.Guard(rules...)) }
 
 // Usage returns a handler that shows callers their own standing under the rules, as JSON, and spends none of it.
-func Usage(g *gate.Gate, rules ...gate.Rule) fiber.Handler { return v3.Usage(newGuard(g, rules)) }
-
-func newGuard(g *gate.Gate, rules []gate.Rule) *gate.Guard {
-	gate.RegisterContextKey(contextKey{})
-	return g.Guard(rules...)
-}
-
-// contextKey is the local through which gate.From gets from a fiber.Ctx, whose values are its locals, to the result.
-type contextKey struct{}
+func Usage(g *gate.Gate, rules ...gate.Rule) fiber.Handler { return v3.Usage(g.Guard(rules...)) }
 
 var v3 = fiberkit.Version[fiber.Ctx]{
 	RequestCtx: fiber.Ctx.RequestCtx,
 	Context:    fiber.Ctx.Context,
 	SetContext: func(c fiber.Ctx, ctx context.Context) {
 		c.SetContext(ctx)
-		c.RequestCtx().SetUserValue(contextKey{}, ctx)
+		c.RequestCtx().SetUserValue(gate.ResultKey{}, gate.From(ctx)) // for gate.From(c), since the values of c are its locals
 	},
 	TimeoutStatus: timeoutStatus,
 	RawHeaders:    func(c fiber.Ctx) bool { return c.App().Server().DisableHeaderNamesNormalizing },

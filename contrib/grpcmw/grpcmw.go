@@ -23,7 +23,7 @@ func Unary(g *gate.Gate, rules ...gate.Rule) grpc.UnaryServerInterceptor {
 	guard := g.Guard(rules...)
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (res any, err error) {
 		s := &source{ctx: ctx, method: info.FullMethod, native: req}
-		v := guard.Decide(s)
+		v := guard.Decide(s, gate.RequestID{})
 		err = rpckit.ErrPanicked
 		defer func() {
 			settle(&v, err)
@@ -50,7 +50,7 @@ func Stream(g *gate.Gate, rules ...gate.Rule) grpc.StreamServerInterceptor {
 	return func(server any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
 		ctx := ss.Context()
 		s := &stream{ServerStream: ss, source: source{ctx: ctx, method: info.FullMethod, native: ss}}
-		s.verdict = guard.Decide(&s.source)
+		s.verdict = guard.Decide(&s.source, gate.RequestID{})
 		err = rpckit.ErrPanicked
 		defer func() {
 			settle(&s.verdict, err)

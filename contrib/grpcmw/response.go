@@ -2,6 +2,7 @@ package grpcmw
 
 import (
 	"context"
+	"strings"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/headgate/headgate/adapter/rpckit"
+	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/gate"
 )
 
@@ -17,8 +19,8 @@ import (
 func refusal(ctx context.Context, v *gate.Verdict) error {
 	code, message := rpckit.Refusal(ctx, v)
 	st := status.New(codes.Code(code), message)
-	if wait, ok := v.RetryAfter(); ok {
-		if detailed, err := st.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(wait)}); err == nil {
+	if d, _ := v.Decision(); d.Reason == core.OverLimit {
+		if detailed, err := st.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(d.RetryAfter)}); err == nil {
 			st = detailed
 		}
 	}
@@ -35,19 +37,26 @@ func responseMetadata(v *gate.Verdict) metadata.MD {
 		return nil
 	}
 	md := metadata.MD{}
-	names, values := v.Headers()
-	for i, name := range names {
-		if values[i] != "" && rpckit.IsMetadata(name) {
-			md[metadataKey(name)] = values[i : i+1 : i+1]
-		}
-	}
-	if v.Response != nil {
-		for name, values := range v.Response.Header {
-			md.Delete(name)
-			if rpckit.IsMetadata(name) {
-				md.Set(name, values...)
-			}
+	for name, lines := range rpckit.Metadata(v) {
+		if len(lines) == 0 {
+			delete(md, metadataKey(name))
+		} else {
+			md[metadataKey(name)] = lines
 		}
 	}
 	return md
+}
+
+// metadataKey returns a header's name in lower case, with no allocation for those of the default dialect.
+func metadataKey(name string) string {
+	switch name {
+	case "X-Ratelimit-Limit":
+		return "x-ratelimit-limit"
+	case "X-Ratelimit-Remaining":
+		return "x-ratelimit-remaining"
+	case "X-Ratelimit-Reset":
+		return "x-ratelimit-reset"
+	default:
+		return strings.ToLower(name)
+	}
 }

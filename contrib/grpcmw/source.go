@@ -2,11 +2,8 @@ package grpcmw
 
 import (
 	"context"
-	"hash/maphash"
 	"net"
 	"net/http"
-	"strings"
-	"sync/atomic"
 
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -49,29 +46,10 @@ func (s *source) Header(name string) []string {
 	if name == "Host" {
 		name = ":authority"
 	}
-	return metadata.ValueFromIncomingContext(s.ctx, metadataKey(name))
+	return metadata.ValueFromIncomingContext(s.ctx, name) // it ignores case
 }
 
 func (s *source) Cookie(name string) string {
 	r := &http.Request{Header: http.Header{"Cookie": s.Header("Cookie")}}
 	return keyfunc.HTTPSource{Request: r}.Cookie(name)
 }
-
-// metadataKey returns a header's name in lower case. It remembers recent names, because every call has the same
-// few, and converting one allocates.
-func metadataKey(name string) string {
-	slot := &recentNames[maphash.String(nameSeed, name)%uint64(len(recentNames))]
-	known := slot.Load()
-	if known == nil || known.name != name {
-		known = &spelling{name: name, key: strings.ToLower(name)}
-		slot.Store(known)
-	}
-	return known.key
-}
-
-type spelling struct{ name, key string }
-
-var (
-	recentNames [1024]atomic.Pointer[spelling] // large, so that two of a service's names rarely share a slot
-	nameSeed    = maphash.MakeSeed()
-)
