@@ -63,6 +63,21 @@ func TestAUserIsFoundUnderAKeyThatIsNotAString(t *testing.T) {
 	assert.Equal(t, "alice", user)
 }
 
+func TestFromWorksOnCopiesAndDerivedContexts(t *testing.T) {
+	gin.SetMode(gin.TestMode)
+	c, _ := gin.CreateTestContext(httptest.NewRecorder())
+	assert.Nil(t, gate.From(c), "it has no request yet")
+	c.Request = httptest.NewRequest(http.MethodGet, "/", nil)
+	assert.Nil(t, gate.From(c))
+
+	ginmw.New(adaptertest.Roomy(t))(c)
+	result := gate.From(c.Request.Context())
+	assert.NotNil(t, result)
+	for _, ctx := range []context.Context{c, c.Copy(), context.WithoutCancel(c)} {
+		assert.Same(t, result, gate.From(ctx))
+	}
+}
+
 func BenchmarkMiddleware(b *testing.B) {
 	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()

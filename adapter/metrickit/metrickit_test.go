@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -61,15 +60,4 @@ func TestNodesPastTheCapStillShowAnOutage(t *testing.T) {
 	assert.Len(t, nodes, maxNames+1)
 	assert.Equal(t, 1, nodes[otherName])
 	assert.Equal(t, 1, open)
-}
-
-func TestABucketIncludesItsBound(t *testing.T) {
-	h := NewDurations()
-	for _, d := range []time.Duration{time.Millisecond, time.Millisecond + 1, time.Minute} {
-		h.Observe(int64(d))
-	}
-	count, sum, atMost := h.Read()
-	assert.EqualValues(t, 3, count)
-	assert.InDelta(t, 60.002, sum, 1e-6)
-	assert.Equal(t, []uint64{0, 1, 2, 2}, []uint64{atMost[0.0005], atMost[0.001], atMost[0.0025], atMost[1]})
 }

@@ -55,9 +55,9 @@ func New(provider metric.MeterProvider, options ...Option) (core.Hooks, error) {
 	meter, o := provider.Meter(scope), new(observer)
 	duration, durationErr := meter.Float64Histogram("headgate.decision.duration", metric.WithUnit("s"),
 		metric.WithDescription(metrickit.DurationHelp),
-		metric.WithExplicitBucketBoundaries(metrickit.NewDurations().Bounds()...))
+		metric.WithExplicitBucketBoundaries(metrickit.DurationBounds()...))
 	batchSize, batchErr := meter.Int64Histogram("headgate.batch.size", metric.WithUnit("{call}"),
-		metric.WithDescription(metrickit.BatchSizeHelp), metric.WithExplicitBucketBoundaries(metrickit.NewBatchSizes().Bounds()...))
+		metric.WithDescription(metrickit.BatchSizeHelp), metric.WithExplicitBucketBoundaries(metrickit.BatchSizeBounds()...))
 	if err := errors.Join(durationErr, batchErr, o.register(meter)); err != nil {
 		return core.Hooks{}, fmt.Errorf("headgate: creating the metrics: %w", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -25,8 +26,8 @@ func New(registerer prometheus.Registerer) (core.Hooks, error) {
 		registerer = prometheus.DefaultRegisterer
 	}
 	c := &collector{
-		durations: metrickit.NewDurations(),
-		batches:   metrickit.NewBatchSizes(),
+		durations: newHistogram(duration, metrickit.DurationBounds(), float64(time.Second)),
+		batches:   newHistogram(batchSize, metrickit.BatchSizeBounds(), 1),
 	}
 	if err := registerer.Register(c); err != nil {
 		return core.Hooks{}, fmt.Errorf("headgate: registering the metrics: %w", err)
@@ -35,11 +36,11 @@ func New(registerer prometheus.Registerer) (core.Hooks, error) {
 		Decision: func(_ context.Context, e core.Event) {
 			c.decisions.Add(&e)
 			if metrickit.IsTimed(&e) {
-				c.durations.Observe(int64(e.Took))
+				c.durations.observe(int64(e.Took))
 			}
 		},
 		Health: c.breakers.Health,
-		Batch:  func(calls int) { c.batches.Observe(int64(calls)) },
+		Batch:  func(calls int) { c.batches.observe(int64(calls)) },
 	}, nil
 }
 
@@ -58,7 +59,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 // A collector builds its series when it is scraped, which keeps label lookups off the path of requests.
 type collector struct {
 	decisions          metrickit.Decisions
-	durations, batches *metrickit.Histogram
+	durations, batches *histogram
 	breakers           metrickit.Breakers
 }
 
@@ -74,16 +75,11 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(n),
 			s.Rule, s.Outcome, strconv.FormatBool(s.Degraded))
 	}
-	out <- histogram(duration, c.durations)
-	out <- histogram(batchSize, c.batches)
+	out <- c.durations.read()
+	out <- c.batches.read()
 	nodes, open := c.breakers.Read()
 	for node, state := range nodes {
 		out <- prometheus.MustNewConstMetric(breakerOpen, prometheus.GaugeValue, float64(state), node)
 	}
 	out <- prometheus.MustNewConstMetric(breakersOpen, prometheus.GaugeValue, float64(open))
-}
-
-func histogram(desc *prometheus.Desc, h *metrickit.Histogram) prometheus.Metric {
-	count, sum, buckets := h.Read()
-	return prometheus.MustNewConstHistogram(desc, count, sum, buckets)
 }

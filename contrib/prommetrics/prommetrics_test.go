@@ -1,9 +1,13 @@
 package prommetrics_test
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -56,6 +60,20 @@ func TestTwoLimitersInOneRegistryNeedALabel(t *testing.T) {
 		_, err := prommetrics.New(prometheus.WrapRegistererWith(prometheus.Labels{"limiter": name}, registry))
 		require.NoError(t, err)
 		assert.Contains(t, scrape(t, registry), "headgate_breakers_open "+name)
+	}
+}
+
+func TestABucketIncludesItsBound(t *testing.T) {
+	hooks, registry := register(t)
+	for _, took := range []time.Duration{time.Millisecond, time.Millisecond + 1, time.Minute} {
+		hooks.Decision(t.Context(), core.Event{Took: took})
+	}
+	w := httptest.NewRecorder()
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	for _, line := range []string{
+		`bucket{le="0.0005"} 0`, `bucket{le="0.001"} 1`, `bucket{le="0.0025"} 2`, `bucket{le="1"} 2`, `count 3`, `sum 60.002000001`,
+	} {
+		assert.Contains(t, w.Body.String(), "headgate_decision_duration_seconds_"+line+"\n")
 	}
 }
 

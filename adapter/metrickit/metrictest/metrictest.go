@@ -178,11 +178,13 @@ func (denyAll) Terms(keyfunc.Request) (gate.Terms, error) { return gate.Terms{De
 func denial(s *scene) {
 	g, err := gate.New(gate.Config{Limiter: s.limiter})
 	require.NoError(s, err)
-	handler := nethttp.New(g, gate.Rule{Name: "api", Provider: denyAll{}})(http.NotFoundHandler())
-	w := httptest.NewRecorder()
-	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
-	require.Equal(s, http.StatusForbidden, w.Code)
-	assert.Equal(s, Values{"false denied api": 1}, s.decisions())
+	rule := gate.Rule{Name: "api", Provider: denyAll{}}
+	for _, handler := range []http.Handler{nethttp.New(g, rule)(http.NotFoundHandler()), nethttp.Usage(g, rule)} {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		require.Equal(s, http.StatusForbidden, w.Code)
+	}
+	assert.Equal(s, Values{"false denied api": 2}, s.decisions())
 	assert.Zero(s, s.scrape()[durationCount])
 }
 
