@@ -26,10 +26,11 @@ func (g *Guard) charge(ctx context.Context, req keyfunc.Request, source keyfunc.
 		}
 		checks = append(checks, core.Check{})
 		check := &checks[len(checks)-1]
-		if err := rule.fill(check, req, source); errors.Is(err, errDenied) {
-			result.deny(ctx, rule)
-			return nil, nil
-		} else if err != nil {
+		if err := rule.fill(check, req, source); err != nil {
+			if errors.Is(err, errDenied) {
+				result.deny(ctx, rule)
+				return nil, nil
+			}
 			return nil, err
 		}
 		rule.fillCost(check, req)

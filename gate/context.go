@@ -6,8 +6,8 @@ import (
 	"reflect"
 )
 
-// ResultKey is the key under which a context holds its *[Result]. It is for adapters: where a framework has a context
-// of its own that hides the request's, storing the Result there under this key lets [From] find it.
+// ResultKey is for the adapter of a framework whose own context hides the request's. If the adapter stores the
+// *[Result] there under this key, [From] finds it.
 type ResultKey struct{}
 
 // From returns the Result of the request that ctx belongs to, or nil if no rule has applied to it.
@@ -17,6 +17,9 @@ func From(ctx context.Context) *Result {
 		return nil
 	}
 	if result := resultIn(ctx); result != nil {
+		return result
+	}
+	if result, ok := ctx.Value(ResultKey{}).(*Result); ok {
 		return result
 	}
 	if r := ginRequest(ctx); r != nil {
@@ -37,8 +40,11 @@ func ginRequest(ctx context.Context) *http.Request {
 	return r
 }
 
+// contextKey holds the Result in a request's own context. Only middlewares that share that context are stacked.
+type contextKey struct{}
+
 func resultIn(ctx context.Context) *Result {
-	result, _ := ctx.Value(ResultKey{}).(*Result)
+	result, _ := ctx.Value(contextKey{}).(*Result)
 	return result
 }
 
@@ -57,7 +63,7 @@ func newResultContext(parent context.Context, id RequestID) *resultContext {
 }
 
 func (c *resultContext) Value(key any) any {
-	if key == (ResultKey{}) {
+	if key == (contextKey{}) {
 		return &c.result
 	}
 	return c.Context.Value(key)
