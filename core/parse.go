@@ -1,9 +1,10 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,7 +31,7 @@ func ParseLimit(s string) (Limit, error) {
 	if len(s) > maxLimitText {
 		return Limit{}, fmt.Errorf("limit is %d bytes long, and the most is %d", len(s), maxLimitText)
 	}
-	p := parser{rest: strings.Join(strings.Fields(s), " "), seen: map[string]bool{}}
+	p := limitParser{scanner: scanner{strings.Join(strings.Fields(s), " ")}}
 	l, err := p.limit()
 	if err == nil && l.problem != "" {
 		err = errors.New(l.problem)
@@ -41,104 +42,92 @@ func ParseLimit(s string) (Limit, error) {
 	return l, nil
 }
 
-// word matches at the start of the text, after any spaces, in any case.
-func word(pattern string) *regexp.Regexp { return regexp.MustCompile(`^(?i) ?(?:` + pattern + `)`) }
+// A limitParser gathers the parts of a limit, since an option at the end can decide its kind.
+type limitParser struct {
+	scanner
 
-var (
-	unlimitedWord = word(`unlimited$`)
-	nounWord      = word(`(?:(?:request|req|call|hit|token|byte|attempt|message|event|time|op|stream)s?|tries|r)\b`)
-	perWord       = word(`/|(?:per|every|each|an?|in)\b`)
-	rateWord      = word(`[rq]p([smhd])\b`)
-	dashUnitWord  = word(`-([smhd])\b`) // as in ulule/limiter, where M is a minute
-	laravelWord   = word(`(?:throttle:)?\d+, ?(?:\d{1,2}|\d{4,})$`)
-	separators    = word(`(?:[,;() ]|with\b|and\b)*`)
-	kindWord      = word(`(token[ _-]?bucket|fixed[ _-]?window|sliding[ _-]?(?:window|log)|quota)\b`)
-	burstWord     = word(`burst(?: of|\s?[=:])?`)
-	overageWord   = word(`overage(?: of|\s?[=:])?`)
-	percentWord   = word(`[\d.,]+ ?(?:%|per ?cent\b)`)
-	inFlightWord  = word(`(?:in[ _-]?flight|at once|at a time|concurrent(?: requests?)?)\b`)
-	lockoutWord   = word(`lock[ _-]?out(?: of| for|\s?[=:])?`)
-	prefetchWord  = word(`pre[ _-]?fetch(?:ed)?\b`)
-	shadowWord    = word(`shadow\b`)
-)
-
-type parser struct {
-	rest string
-
-	n, burst, overage int64
-	per, lockout      time.Duration
-	unit              Period // if the period is one of the calendar's
-	zone              *time.Location
-	anchor            string
-	kind              algo.Kind
-	seen              map[string]bool // options
+	n       int64
+	per     time.Duration
+	unit    Period    // set in place of per for a month or a year
+	kind    algo.Kind // zero until the text names one
+	zone    *time.Location
+	given   []string            // the names of the options
+	options []func(Limit) Limit // what they do
 }
 
-// take consumes a match of re, and returns its groups.
-func (p *parser) take(re *regexp.Regexp) []string {
-	m := re.FindStringSubmatch(p.rest)
-	if m != nil {
-		p.rest = p.rest[len(m[0]):]
-	}
-	return m
-}
+// nouns may follow the count, and change nothing.
+var nouns = strings.Fields(`r req reqs request requests call calls hit hits token tokens byte bytes tries attempt attempts
+	message messages event events time times op ops stream streams`)
 
-// want names what should have come next.
-func (p *parser) want(what string) error {
-	if p.rest == "" {
-		return fmt.Errorf("it lacks %s", what)
-	}
-	return fmt.Errorf("found %q in place of %s", strings.TrimSpace(p.rest), what)
-}
-
-func (p *parser) limit() (l Limit, err error) {
-	if p.take(unlimitedWord) != nil {
+func (p *limitParser) limit() (Limit, error) {
+	if strings.EqualFold(p.rest, "unlimited") {
 		return Unlimited(), nil
 	}
-	if p.take(laravelWord) != nil {
-		return l, errors.New(`it looks like Laravel's count and minutes: write the period with its unit, as in "60/minute" or "100 per 5 minutes"`)
+	if isLaravel(p.rest) {
+		return Limit{}, errors.New(`it looks like Laravel's count and minutes: write the period with its unit, as in "60/minute" or "100 per 5 minutes"`)
 	}
-	if p.n, err = p.count(); err != nil {
-		return l, err
+	if err := p.rate(); err != nil {
+		return Limit{}, err
 	}
-	if err = p.period(); err != nil {
-		return l, err
-	}
-	for p.take(separators); p.rest != ""; p.take(separators) {
+	for p.rest != "" {
+		if p.take(",", ";", "(", ")", "with", "and") {
+			continue
+		}
 		name, err := p.option()
 		if err != nil {
-			return l, err
+			return Limit{}, err
 		}
-		if p.seen[name] {
-			return l, fmt.Errorf("it gives the %s twice", name)
+		if p.has(name) {
+			return Limit{}, fmt.Errorf("it gives the %s twice", name)
 		}
-		p.seen[name] = true
+		p.given = append(p.given, name)
 	}
-	return p.build()
+	l, err := p.base()
+	for _, apply := range p.options {
+		l = apply(l)
+	}
+	return l, err
 }
 
-func (p *parser) period() (err error) {
-	for _, short := range []*regexp.Regexp{rateWord, dashUnitWord} {
-		if m := p.take(short); m != nil {
-			p.per, err = unitLength(strings.ToLower(m[1]))
+func (p *limitParser) has(option string) bool { return slices.Contains(p.given, option) }
+
+// isLaravel recognises "60,1" and "throttle:60,1". With three digits after the comma, it is one number.
+func isLaravel(text string) bool {
+	s := scanner{text}
+	s.take("throttle:")
+	if s.span(digits) == "" || !s.take(",") {
+		return false
+	}
+	minutes := s.span(digits)
+	return minutes != "" && len(minutes) != 3 && s.rest == ""
+}
+
+// rate reads the count and the period.
+func (p *limitParser) rate() (err error) {
+	if p.n, err = p.count(); err != nil {
+		return err
+	}
+	for _, unit := range []string{"s", "m", "h", "d"} {
+		if p.take("rp"+unit, "qp"+unit, "-"+unit) { // the dash is ulule/limiter's, whose M is a minute
+			p.per, err = unitLength(unit)
 			return err
 		}
 	}
-	p.take(nounWord)
-	if p.take(inFlightWord) != nil {
-		p.kind, p.seen["algorithm"] = algo.InFlight, true
+	p.take(nouns...)
+	if p.take("in flight", "at once", "at a time", "concurrent requests", "concurrent request", "concurrent") {
+		p.kind, p.given = algo.InFlight, []string{"algorithm"}
 		return nil
 	}
-	if p.take(perWord) == nil {
+	if !p.take("/", "per", "every", "each", "a", "an", "in") {
 		return p.want(`a period, as in "100/minute" or "10 per 30s"`)
 	}
-	if p.take(calendarWord) != nil {
+	if p.take("calendar") {
 		p.kind = algo.Quota
 	}
 	switch {
-	case p.take(monthWord) != nil:
+	case p.take("month", "months", "mo", "1 month", "1 months", "1 mo"):
 		p.unit = Month
-	case p.take(yearWord) != nil:
+	case p.take("year", "years", "yr", "y", "1 year", "1 years", "1 yr", "1 y"):
 		p.unit = Year
 	default:
 		p.per, err = p.duration()
@@ -147,101 +136,107 @@ func (p *parser) period() (err error) {
 }
 
 // option reads one option, and returns its name.
-func (p *parser) option() (name string, err error) {
-	if m := p.take(kindWord); m != nil {
-		switch words := strings.ToLower(m[1]); {
-		case strings.HasSuffix(words, "bucket"):
-			p.kind = algo.Bucket
-		case words == "quota":
-			p.kind = algo.Quota
-		case strings.HasSuffix(words, "log"):
-			p.kind = algo.Log
-		case strings.HasPrefix(words, "fixed"):
-			p.kind = algo.Fixed
-		default:
-			p.kind = algo.Sliding
+func (p *limitParser) option() (name string, err error) {
+	for kind, words := range kindWords {
+		if p.take(words) {
+			p.kind = kind
+			return "algorithm", nil
 		}
-		return "algorithm", nil
 	}
 	switch {
-	case p.take(burstWord) != nil:
-		p.burst, err = p.count()
+	case p.take("burst"):
+		p.take("of", "=", ":")
+		n, err := p.count()
+		p.add(func(l Limit) Limit { return l.WithBurst(n) })
 		return "burst", err
-	case p.take(overageWord) != nil:
-		return "overage", p.readOverage()
-	case p.take(lockoutWord) != nil:
-		p.lockout, err = p.duration()
+	case p.take("overage"):
+		p.take("of", "=", ":")
+		n, err := p.overage()
+		p.add(func(l Limit) Limit { return l.WithOverage(n) })
+		return "overage", err
+	case p.take("lock out"):
+		p.take("of", "for", "=", ":")
+		d, err := p.duration()
+		p.add(func(l Limit) Limit { return l.WithLockout(d) })
 		return "lockout", err
-	case p.take(prefetchWord) != nil:
+	case p.take("anchored at", "anchored on", "anchored", "from"):
+		date, err := p.date()
+		p.add(func(l Limit) Limit { return p.anchor(l, date) })
+		return "anchor", err
+	case p.take("in"):
+		p.zone, err = p.location()
+		p.add(func(l Limit) Limit { return l.In(p.zone) })
+		return "time zone", err
+	case p.take("pre fetch", "pre fetched"):
+		p.add(Limit.Prefetch)
 		return "prefetch", nil
-	case p.take(shadowWord) != nil:
+	case p.take("shadow"):
+		p.add(Limit.Shadow)
 		return "shadow", nil
-	case p.take(anchorWord) != nil:
-		return "anchor", p.readAnchor()
-	case p.take(zoneWord) != nil:
-		return "time zone", p.readZone()
-	case startsWithLimit(p.rest):
+	}
+	if second := (limitParser{scanner: p.scanner}); second.rate() == nil {
 		return "", errors.New("it holds more than one limit: give each a rule of its own, and apply the rules together")
 	}
 	return "", p.want("an option: token bucket, fixed window, sliding window, sliding log, quota, burst, overage, lockout, in, anchored, prefetch or shadow")
 }
 
-func startsWithLimit(text string) bool {
-	p := parser{rest: text, seen: map[string]bool{}}
-	_, err := p.count()
-	return err == nil && p.period() == nil
+func (p *limitParser) add(option func(Limit) Limit) { p.options = append(p.options, option) }
+
+func (p *limitParser) overage() (int64, error) {
+	ahead := p.scanner
+	switch {
+	case ahead.take("-"):
+		return 0, errors.New("the overage is negative; for none, leave it out")
+	case ahead.span(digits+".,") == "":
+		return 0, p.want(`the overage's count, as in "10k/month overage 2k"`)
+	case ahead.take("%", "per cent"):
+		return 0, errors.New(`the overage is a percentage: write it as a count, as in "10k/month overage 2k"`)
+	}
+	return p.count()
 }
 
-func (p *parser) readOverage() (err error) {
-	switch {
-	case p.take(percentWord) != nil:
-		return errors.New(`the overage is a percentage: write it as a count, as in "10k/month overage 2k"`)
-	case strings.HasPrefix(strings.TrimSpace(p.rest), "-"):
-		return errors.New("the overage is negative; for none, leave it out")
-	case !countWord.MatchString(p.rest):
-		return p.want(`the overage's count, as in "10k/month overage 2k"`)
+// anchor anchors l. A date with no offset is in the limit's zone, which the text may give after it.
+func (p *limitParser) anchor(l Limit, date string) Limit {
+	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", time.RFC3339} {
+		if t, err := time.ParseInLocation(layout, date, cmp.Or(p.zone, time.UTC)); err == nil {
+			return l.AnchoredAt(t)
+		}
 	}
-	p.overage, err = p.count()
-	return err
+	return invalid("the anchor %s is not in the calendar", date)
 }
 
-func (p *parser) build() (l Limit, err error) {
-	switch {
-	case p.kind != 0:
-	case p.seen["burst"]:
-		p.kind = algo.Bucket
-	case p.unit != 0 || p.zone != nil || p.anchor != "" || p.seen["overage"]:
-		p.kind = algo.Quota
-	default:
-		p.kind = algo.Sliding
+// base returns the limit without its options.
+func (p *limitParser) base() (Limit, error) {
+	implied := algo.Sliding
+	if p.has("burst") {
+		implied = algo.Bucket
+	} else if p.unit != 0 || p.has("time zone") || p.has("anchor") || p.has("overage") {
+		implied = algo.Quota
 	}
-	switch {
-	case p.kind == algo.InFlight:
-		l = InFlight(p.n)
-	case p.kind == algo.Quota:
-		l, err = p.quota()
+	switch kind := cmp.Or(p.kind, implied); {
+	case kind == algo.InFlight:
+		return InFlight(p.n), nil
+	case kind == algo.Quota:
+		return p.quota()
 	case p.unit != 0:
-		err = fmt.Errorf("a %s has no fixed length: make it a quota, or give the period in days", periodNames[p.unit])
+		return Limit{}, fmt.Errorf("a %s has no fixed length: make it a quota, or give the period in days", periodNames[p.unit])
 	default:
-		l = newLimit(p.kind, p.n, p.per)
+		return newLimit(kind, p.n, p.per), nil
 	}
-	if err == nil {
-		l, err = p.placeInCalendar(l)
+}
+
+func (p *limitParser) quota() (Limit, error) {
+	if p.unit != 0 {
+		return Quota(p.n, p.unit), nil
 	}
-	if p.seen["burst"] {
-		l = l.WithBurst(p.burst)
+	for unit := Minute; unit <= Week; unit++ {
+		if p.per == duration(algo.Unit(unit).Span()) {
+			return Quota(p.n, unit), nil
+		}
 	}
-	if p.seen["overage"] {
-		l = l.WithOverage(p.overage)
+	const rule = "a quota's period is one minute, hour, day, week, month or year"
+	if p.has("overage") {
+		return Limit{}, errors.New("only a quota has an overage, and " + rule)
 	}
-	if p.seen["lockout"] {
-		l = l.WithLockout(p.lockout)
-	}
-	if p.seen["prefetch"] {
-		l = l.Prefetch()
-	}
-	if p.seen["shadow"] {
-		l = l.Shadow()
-	}
-	return l, err
+	return Limit{}, errors.New(rule)
 }

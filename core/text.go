@@ -8,11 +8,13 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
-// kindWords are the algorithms as String writes them. A sliding window goes without saying.
+// kindWords are the algorithms' names in a limit's text.
 var kindWords = map[algo.Kind]string{
-	algo.Bucket: " token bucket",
-	algo.Fixed:  " fixed window",
-	algo.Log:    " sliding log",
+	algo.Bucket:  "token bucket",
+	algo.Fixed:   "fixed window",
+	algo.Sliding: "sliding window",
+	algo.Log:     "sliding log",
+	algo.Quota:   "quota",
 }
 
 // String returns the limit in words that [ParseLimit] reads back,
@@ -31,8 +33,10 @@ func (l Limit) String() string {
 		fmt.Fprintf(&b, "%d in flight", sp.N)
 	case algo.Quota:
 		fmt.Fprintf(&b, "%d/%s quota%s", sp.N, periodNames[sp.Calendar.Unit], calendarWords(sp.Calendar))
+	case algo.Sliding: // the default goes without saying
+		fmt.Fprintf(&b, "%d/%s", sp.N, periodWords(sp.Period))
 	default:
-		fmt.Fprintf(&b, "%d/%s%s", sp.N, periodWords(sp.Period), kindWords[sp.Kind])
+		fmt.Fprintf(&b, "%d/%s %s", sp.N, periodWords(sp.Period), kindWords[sp.Kind])
 	}
 	if sp.Overage() > 0 {
 		fmt.Fprintf(&b, " overage %d", sp.Overage())
