@@ -42,7 +42,7 @@ func appendPart(key []byte, value string) []byte {
 func joinedSpelling(funcs []Func) (joined spelling) {
 	parts := make([]spelling, len(funcs))
 	for i, f := range funcs {
-		parts[i] = f.spelling()
+		parts[i] = spellingOf(f)
 		joined.secret = joined.secret || parts[i].secret
 	}
 	joined.parse = func(id string) (string, error) {

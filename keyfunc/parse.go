@@ -24,12 +24,15 @@ import (
 // but its result, and release any lock with defer. Parse cannot see that f treats particular keys specially.
 //
 // The error is for an id that can be no caller of f. It never quotes a possible secret.
-func (f Func) Parse(id string) (string, error) { return f.spelling().parse(id) }
+func (f Func) Parse(id string) (string, error) { return f.Parser()(id) }
+
+// Parser returns [Func.Parse] for a long list of callers. It makes the two calls to f now, and none later.
+func (f Func) Parser() func(id string) (string, error) { return spellingOf(f).parse }
 
 // Of is [Func.Parse] without the error. It takes an id that does not fit as written, since a function may rename
 // some keys. But if that could be a secret, it logs the error to slog.Default() and returns "".
 func (f Func) Of(id string) string {
-	s := f.spelling()
+	s := spellingOf(f)
 	key, err := s.parse(id)
 	switch {
 	case err == nil:
@@ -49,55 +52,45 @@ type spelling struct {
 	secret bool
 }
 
-var errNoCaller = errors.New("the caller is empty")
-
-// sampleKey can be found in a function's result, and is no real caller's key. It has parts of both a digest and
-// an address, so that a function that rewrites either is seen to.
-var sampleKey = digest.Of("headgate: sample key") + "-192.0.2.0::/64"
-
-func (f Func) spelling() spelling {
-	if f == nil {
-		f = IP()
-	}
-	known, unknown := runProbe(f, sampleKey), runProbe(f, "")
-	switch {
-	case known.hasOneInput() && unknown.hasOneInput() && strings.Count(known.result, sampleKey) == 1:
-		before, after, _ := strings.Cut(known.result, sampleKey)
-		return known.spellings[0].wrapped(before, after, unknown.result)
-	case known.metSecret() || unknown.metSecret():
-		return spelling{parse: asWrittenBesideSecrets, secret: true}
-	default:
-		return spelling{parse: asWritten}
-	}
+// A wrapper is a function that puts fixed text around the key of a built-in one. A built-in one wraps itself in no text.
+type wrapper struct {
+	inner          spelling
+	prefix, suffix string
+	unknownKey     string // what it returns when the built-in one does not know the caller, such as "anonymous"
 }
 
-// wrapped is the spelling of a function that puts s's key between two texts, and returns otherwise if there is none.
-func (s spelling) wrapped(before, after, otherwise string) spelling {
-	parse := func(id string) (string, error) {
-		inner := strings.TrimSuffix(strings.TrimPrefix(id, before), after)
-		key, err := s.parse(inner)
-		isKey := id == otherwise || (err == nil && id == before+key+after)
-		if isKey && id != "" {
+// parse leaves an id that is already one of the wrapper's keys as it is.
+func (w wrapper) parse(id string) (string, error) {
+	if id != "" && id == w.unknownKey {
+		return id, nil
+	}
+	if w.prefix != "" || w.suffix != "" {
+		unwrapped := strings.TrimSuffix(strings.TrimPrefix(id, w.prefix), w.suffix)
+		if key, err := w.wrap(unwrapped); err == nil && key == id {
 			return id, nil
 		}
-		key, err = s.parse(id)
-		if err != nil {
-			return "", err
-		}
-		return before + key + after, nil
 	}
-	return spelling{parse: parse, secret: s.secret}
+	return w.wrap(id)
+}
+
+func (w wrapper) wrap(id string) (string, error) {
+	key, err := w.inner.parse(id)
+	if err != nil {
+		return "", err
+	}
+	return w.prefix + key + w.suffix, nil
 }
 
 func asWritten(id string) (string, error) {
 	if id == "" {
-		return "", errNoCaller
+		return "", errors.New("the caller is empty")
 	}
 	return id, nil
 }
 
 var warnedSecret atomic.Bool
 
+// asWrittenBesideSecrets is for a function that uses APIKey for only some of its keys, or rewrites them.
 func asWrittenBesideSecrets(id string) (string, error) {
 	if id != "" && digest.Count(id) == 0 && !warnedSecret.Swap(true) {
 		slog.Warn("headgate: a key function does more than wrap keyfunc.APIKey, so its callers are taken as written",

@@ -2,7 +2,11 @@ package keyfunc
 
 import "strings"
 
-// fallbackMark starts the key of an unknown caller. It is doubled on a known caller's key that starts with it.
+// fallbackMark keeps two kinds of counter apart under one rule:
+//
+//	alice         a known caller, under the Func's own key
+//	~192.0.2.1    the unknown callers at an address
+//	~~192.0.2.1   a known caller whose key is "~192.0.2.1"
 const fallbackMark = "~"
 
 // StoredKey returns the counter's key for a caller whom a [Func] knows as key. It is never a [FallbackKey].
