@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/headgate/headgate/core"
 	"github.com/headgate/headgate/internal/clientip"
 )
 
@@ -15,16 +16,17 @@ type table struct {
 }
 
 type entry struct {
-	allowance *allowance // shared between entries with the same limit; nil in a list of callers
-	line      int
+	limit *core.Limit // shared between entries with the same text; nil in a list of callers
+	line  int
 }
 
-func (t *table) add(name string, line int, a *allowance) {
+func (t *table) add(name string, line int, limit *core.Limit) {
 	if t.entries == nil {
 		t.entries = map[string]entry{}
 	}
 	if !t.has(name) {
-		t.entries[name], t.order = entry{a, line}, append(t.order, name)
+		t.entries[name] = entry{limit, line}
+		t.order = append(t.order, name)
 	}
 }
 
@@ -54,7 +56,8 @@ func (c *callers) addRange(prefix netip.Prefix) {
 		c.ranges = map[netip.Prefix]bool{}
 	}
 	if !c.ranges[prefix] {
-		c.ranges[prefix], c.order = true, append(c.order, prefix)
+		c.ranges[prefix] = true
+		c.order = append(c.order, prefix)
 	}
 	if lengths := c.lengths(prefix.Addr()); !slices.Contains(*lengths, prefix.Bits()) {
 		*lengths = append(*lengths, prefix.Bits())

@@ -14,7 +14,7 @@ func (r *Rule) Describe() []string {
 	if r.key.global {
 		whom = "for all callers together"
 	}
-	lines := []string{fmt.Sprintf("Allows %s, %s.", limitWords(r.limit.limit), whom)}
+	lines := []string{fmt.Sprintf("Allows %s, %s.", limitWords(r.limit), whom)}
 	add := func(format string, values ...string) {
 		for _, value := range values {
 			lines = append(lines, fmt.Sprintf(format, value))
@@ -28,7 +28,7 @@ func (r *Rule) Describe() []string {
 	}
 	add("Plan %s.", r.plans.describe(func(name string) string { return name })...)
 	if len(r.plans.order) > 0 {
-		add("Any other plan gets %s.", limitWords(r.limit.limit))
+		add("Any other plan gets %s.", limitWords(r.limit))
 	}
 	add("Override for %s.", r.overrides.describe(func(key string) string { return r.callerWords(&r.overrides, key) })...)
 	add("Exempts %s.", r.listWords(&r.allow)...)
@@ -51,8 +51,8 @@ var failureWords = map[core.FailurePolicy]string{
 	core.FailClosed: "requests are refused with 503",
 }
 
-func limitWords(limit core.Limit) string {
-	if limit == core.Unlimited() {
+func limitWords(limit *core.Limit) string {
+	if *limit == core.Unlimited() {
 		return "any number of requests"
 	}
 	// A plan that bills for every request has a count of 0, and still allows its overage.
@@ -67,7 +67,7 @@ func (t *table) describe(words func(name string) string) (lines []string) {
 		if i == maxListed {
 			return append(lines, fmt.Sprintf("%d more: not shown", len(t.order)-i))
 		}
-		lines = append(lines, words(name)+": "+limitWords(t.entries[name].allowance.limit))
+		lines = append(lines, words(name)+": "+limitWords(t.entries[name].limit))
 	}
 	return lines
 }

@@ -14,26 +14,29 @@ import (
 	"github.com/headgate/headgate/keyfunc"
 )
 
-const defaultIPv6Bits = 64
-
 // A key is a rule's way to tell callers apart.
 type key struct {
 	f     keyfunc.Func
 	words string // "IP address"
 
-	global   bool
-	joined   bool
+	global   bool // all callers share one counter
+	joined   bool // it has several parts
 	shared   bool // its counters belong to no one customer
 	secret   bool // callers may be written as raw API keys
-	verbatim bool // and, in a tool that lacks the key function, stay raw
+	verbatim bool // the function is the program's, so its keys may hold a secret and are never shown
 }
 
 var (
+	defaultKey = ipKey(64)
 	keyKinds   = []string{"ip", "user", "apikey", "global", "header", "query", "cookie", "param", "func"}
 	headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 )
 
+// key reads a rule's key, which may be absent.
 func (p *parser) key(n *yaml.Node) key {
+	if n == nil {
+		return defaultKey
+	}
 	if len(items(n)) == 0 {
 		p.fail(n.Line, "key has no value")
 		return unknownKey
@@ -66,7 +69,7 @@ func (p *parser) keyPart(words []string) (key, error) {
 	case !slices.Contains(keyKinds, kind):
 		return key{}, errors.New(unknown("key", words[0], keyKinds))
 	case kind == "ip" && name == "":
-		return ipKey(defaultIPv6Bits), nil
+		return defaultKey, nil
 	case kind == "ip":
 		bits, err := strconv.Atoi(strings.TrimPrefix(name, "/"))
 		if err != nil || bits < 1 || bits > 128 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v4"
 
@@ -19,9 +20,11 @@ import (
 type parser struct {
 	source   source
 	funcs    map[string]keyfunc.Func // nil accepts any name
-	limits   map[string]*allowance   // those of the current rule by their text, which long lists repeat
-	parsed   int                     // how many limits were parsed, in all rules
 	problems []Problem
+
+	// These serve the current rule, whose lists can be long.
+	limits       map[string]*core.Limit // by their text
+	callerParser func() func(id string) (string, error)
 }
 
 func parse(path string, data []byte, funcs map[string]keyfunc.Func) (*Set, error) {
@@ -33,7 +36,7 @@ func parse(path string, data []byte, funcs map[string]keyfunc.Func) (*Set, error
 	if problem != nil {
 		return nil, &Error{path, []Problem{*problem}}
 	}
-	p := &parser{source: src, funcs: funcs, limits: map[string]*allowance{}}
+	p := &parser{source: src, funcs: funcs, limits: map[string]*core.Limit{}}
 	set := p.set(root)
 	if len(p.problems) > 0 {
 		return nil, newError(path, p.problems)
@@ -47,90 +50,17 @@ func (p *parser) fail(line int, cause string) {
 	}
 }
 
-// A pair is one "name: value" of a mapping.
-type pair struct {
-	name  string
-	line  int
-	value *yaml.Node
-	key   *yaml.Node
-}
-
-// pairs returns a mapping's entries without repeats, then those that its merge key adds. A null has none.
-func (p *parser) pairs(n *yaml.Node, what string) []pair {
-	if isNull(n) {
-		return nil
-	}
-	if n.Kind != yaml.MappingNode {
-		p.fail(n.Line, what+` must hold "name: value" lines`)
-		return nil
-	}
-	pairs := make([]pair, 0, len(n.Content)/2)
-	lines := make(map[string]int, len(n.Content)/2)
-	var merged []*yaml.Node
-	for entry := range slices.Chunk(n.Content, 2) {
-		name, value := entry[0], entry[1]
-		switch first, repeated := lines[name.Value]; {
-		case name.Kind != yaml.ScalarNode:
-			p.fail(name.Line, "a name in "+what+" is in brackets or braces, and "+unfilled)
-		case repeated:
-			p.fail(name.Line, fmt.Sprintf("duplicate entry in %s: it is also on line %d", what, first))
-		case name.Tag == "!!merge":
-			merged = items(value)
-		default:
-			pairs = append(pairs, pair{name.Value, name.Line, value, name})
-		}
-		lines[name.Value] = cmp.Or(lines[name.Value], name.Line)
-	}
-	for _, mapping := range merged {
-		for _, entry := range p.pairs(mapping, "what << merges") {
-			if _, present := lines[entry.name]; !present {
-				lines[entry.name] = entry.line
-				pairs = append(pairs, entry)
-			}
-		}
-	}
-	return pairs
-}
-
-func (p *parser) fields(n *yaml.Node, what string, known ...string) map[string]*yaml.Node {
-	fields := map[string]*yaml.Node{}
-	for _, entry := range p.pairs(n, what) {
-		if slices.Contains(known, entry.name) {
-			fields[entry.name] = entry.value
-		} else {
-			p.fail(entry.line, unknown("field", entry.name, known))
-		}
-	}
-	return fields
-}
-
-func (p *parser) text(n *yaml.Node, what string) (string, bool) {
-	switch {
-	case len(p.problems) == maxProblems: // no more would be reported
-	case n.Kind != yaml.ScalarNode:
-		p.fail(n.Line, what+" must be a single value")
-	case isNull(n), strings.TrimSpace(n.Value) == "":
-		p.fail(n.Line, what+" has no value")
-	default:
-		return n.Value, true
-	}
-	return "", false
-}
-
 func (p *parser) set(root *yaml.Node) *Set {
 	set := &Set{byName: map[string]*Rule{}}
-	for _, entry := range p.pairs(p.fields(root, "the file", "rules")["rules"], "rules") {
-		switch {
-		case len(set.rules) == maxRules:
-			p.fail(entry.line, "the file has over 20,000 rules")
-			return set
+	for entry := range consume(p.pairs(p.fields(root, "the file", "rules")["rules"], "rules")) {
+		switch name, line := entry.name.Value, entry.name.Line; {
 		case entry.value.Kind != yaml.MappingNode:
-			p.fail(entry.line, "the rule"+mention(entry.name)+` needs fields under it, such as "limit: 100/minute"`)
-		case entry.name == "" || entry.name != printable.Text(entry.name):
-			p.fail(entry.line, "a rule's name must be printable, and not empty")
+			p.fail(line, "the rule"+mention(name)+` needs fields under it, such as "limit: 100/minute"`)
+		case name == "" || name != printable.Text(name):
+			p.fail(line, "a rule's name must be printable, and not empty")
 		default:
-			rule := p.rule(entry)
-			set.rules, set.byName[rule.name] = append(set.rules, rule), rule
+			set.byName[name] = p.rule(name, line, entry.value)
+			set.rules = append(set.rules, set.byName[name])
 		}
 	}
 	if len(set.rules) == 0 && len(p.problems) == 0 {
@@ -139,37 +69,27 @@ func (p *parser) set(root *yaml.Node) *Set {
 	return set
 }
 
-func (p *parser) rule(entry pair) *Rule {
+func (p *parser) rule(name string, line int, n *yaml.Node) *Rule {
+	fields := p.fields(n, "a rule", "key", "limit", "plans", "overrides", "allow", "deny", "shadow", "prefetch", "on_failure")
+	r := &Rule{
+		name:      name,
+		line:      line,
+		key:       p.key(fields["key"]),
+		shadow:    p.flag(fields["shadow"], "shadow"),
+		prefetch:  p.flag(fields["prefetch"], "prefetch"),
+		onFailure: policies[p.choice(fields["on_failure"], "on_failure", "local", "open", "closed")],
+	}
 	clear(p.limits)
-	r := &Rule{name: entry.name, line: entry.line, key: ipKey(defaultIPv6Bits)}
-	fields := p.fields(entry.value, "a rule", "key", "limit", "plans", "overrides", "allow", "deny", "shadow", "prefetch", "on_failure")
-	if n, ok := fields["key"]; ok {
-		r.key = p.key(n)
-	}
-	if n, ok := fields["shadow"]; ok {
-		r.shadow = p.flag(n, "shadow")
-	}
-	if n, ok := fields["prefetch"]; ok {
-		r.prefetch = p.flag(n, "prefetch")
-	}
-	if n, ok := fields["on_failure"]; ok {
-		r.onFailure = policies[p.choice(n, "on_failure", "local", "open", "closed")]
-	}
-	if n, ok := fields["limit"]; ok {
-		r.limit = *p.limit(n, r, false)
+	p.callerParser = sync.OnceValue(r.key.f.Parser) // the program's key function is called only if the rule names a caller
+	if fields["limit"] == nil {
+		p.fail(line, fmt.Sprintf(`rule %q has no limit: give it one, or "limit: unlimited"`, name))
 	} else {
-		p.fail(entry.line, fmt.Sprintf(`rule %q has no limit: give it one, or "limit: unlimited"`, r.name))
+		r.limit = p.limit(fields["limit"], r, false)
 	}
-	for _, plan := range p.pairs(fields["plans"], "plans") {
-		if plan.name == "" {
-			p.fail(plan.line, "a plan needs a name")
-		} else if cause := p.slip(fields["plans"], plan.key); cause != "" {
-			p.fail(plan.line, "a plan's name "+cause)
-		}
-		r.plans.add(plan.name, plan.line, p.limit(plan.value, r, false))
-	}
+	p.plans(fields["plans"], r)
 	p.overrides(fields["overrides"], r)
-	r.allow, r.deny = p.callers(fields["allow"], "allow", r), p.callers(fields["deny"], "deny", r)
+	r.allow = p.callers(fields["allow"], "allow", r)
+	r.deny = p.callers(fields["deny"], "deny", r)
 	return r
 }
 
@@ -179,7 +99,11 @@ func (p *parser) flag(n *yaml.Node, field string) bool {
 	return slices.Contains([]string{"true", "yes", "on"}, p.choice(n, field, "true", "false", "yes", "no", "on", "off"))
 }
 
+// choice returns one of the known words, or "" for a field that is absent.
 func (p *parser) choice(n *yaml.Node, field string, known ...string) string {
+	if n == nil {
+		return ""
+	}
 	text, ok := p.text(n, field)
 	word := strings.ToLower(text)
 	if ok && !slices.Contains(known, word) {
@@ -188,66 +112,63 @@ func (p *parser) choice(n *yaml.Node, field string, known ...string) string {
 	return word
 }
 
-// limit reads a limit of r. If secret is set, an error leaves out the text.
-func (p *parser) limit(n *yaml.Node, r *Rule, secret bool) *allowance {
+// limit reads a limit of r, and returns nil after a problem. If secret is set, the problem leaves out the text.
+func (p *parser) limit(n *yaml.Node, r *Rule, secret bool) *core.Limit {
 	text, ok := p.text(n, "the limit")
-	if !ok {
-		return &allowance{}
-	}
-	if a := p.limits[text]; a != nil {
-		return a
-	}
-	p.parsed++
-	if p.parsed > maxLimits {
-		p.fail(n.Line, "the file has over 30,000 different limits, counting each rule's apart")
-		return &allowance{}
+	if !ok || p.limits[text] != nil {
+		return p.limits[text]
 	}
 	limit, err := core.ParseLimit(text)
-	if err != nil {
-		cause := err.Error()
-		if secret {
-			cause = withhold(cause, text)
-		}
-		p.fail(n.Line, cause)
-		return &allowance{}
-	}
 	if r.shadow {
 		limit = limit.Shadow()
 	}
 	if r.prefetch {
 		limit = limit.Prefetch()
 	}
-	a := newAllowance(limit)
-	if err := limit.Validate(); err != nil {
+	switch err = cmp.Or(err, limit.Validate()); {
+	case err == nil:
+		p.limits[text] = &limit
+	case secret:
+		p.fail(n.Line, withhold(err.Error(), text))
+	default:
 		p.fail(n.Line, err.Error())
-	} else {
-		p.limits[text] = &a
 	}
-	return &a
+	return p.limits[text]
+}
+
+func (p *parser) plans(n *yaml.Node, r *Rule) {
+	for plan := range consume(p.pairs(n, "plans")) {
+		if plan.name.Value == "" {
+			p.fail(plan.name.Line, "a plan needs a name")
+		} else if p.meant(n, plan.name, "a plan's name") {
+			r.plans.add(plan.name.Value, plan.name.Line, p.limit(plan.value, r, false))
+		}
+	}
 }
 
 func (p *parser) overrides(n *yaml.Node, r *Rule) {
-	for _, entry := range p.pairs(n, "overrides") {
-		if cause := p.slip(n, entry.key); cause != "" {
-			p.fail(entry.line, "an override's caller "+cause)
+	for override := range consume(p.pairs(n, "overrides")) {
+		if !p.meant(n, override.name, "an override's caller") {
 			continue
 		}
-		limit := p.limit(entry.value, r, r.key.secret)
-		key, ok := p.caller(entry.name, entry.line, r)
+		line := override.name.Line
+		limit := p.limit(override.value, r, r.key.secret)
+		key, ok := p.caller(override.name.Value, line, r)
 		if first, repeated := r.overrides.entries[key]; repeated {
-			p.fail(entry.line, fmt.Sprintf("duplicate override: line %d names the same caller", first.line))
+			p.fail(line, fmt.Sprintf("duplicate override: line %d names the same caller", first.line))
 		} else if ok {
-			r.overrides.add(key, entry.line, limit)
+			r.overrides.add(key, line, limit)
 		}
 	}
 }
 
+// caller returns the key of a caller whom the file names.
 func (p *parser) caller(text string, line int, r *Rule) (string, bool) {
 	if r.key.global {
 		p.fail(line, `under "key: global" all callers are one, so none can be named by key`)
 		return "", false
 	}
-	key, err := r.key.f.Parse(text)
+	key, err := p.callerParser()(text)
 	if err != nil && text != "" && r.key.verbatim && !r.key.joined && !errors.Is(err, clientip.ErrZone) {
 		return text, true // the program's function may give some callers a key of its own, such as "office"
 	}
@@ -267,7 +188,7 @@ func (p *parser) callers(n *yaml.Node, what string, r *Rule) (c callers) {
 		return c
 	}
 	fields := p.fields(n, what, "ips", "keys")
-	for _, item := range items(fields["ips"]) {
+	for item := range consume(items(fields["ips"])) {
 		if text, ok := p.listed(fields["ips"], item, "an entry of ips"); ok {
 			if prefix, err := listedRange(text); err != nil {
 				p.fail(item.Line, err.Error())
@@ -276,7 +197,7 @@ func (p *parser) callers(n *yaml.Node, what string, r *Rule) (c callers) {
 			}
 		}
 	}
-	for _, item := range items(fields["keys"]) {
+	for item := range consume(items(fields["keys"])) {
 		if text, ok := p.listed(fields["keys"], item, "an entry of keys"); ok {
 			if key, ok := p.caller(text, item.Line, r); ok {
 				c.keys.add(key, item.Line, nil)

@@ -47,18 +47,18 @@ func (p *provider) limit(r *Rule, req keyfunc.Request, key string) (_ core.Limit
 			return core.Limit{}, fmt.Errorf("rulesfile.Config.Plan: %w", err)
 		}
 	}
-	a := r.allowance(key, plan)
-	if !a.anchorable || p.config.BillingDate == nil || key == "" || r.key.shared {
-		return a.limit, nil
+	limit := r.limitFor(key, plan)
+	if p.config.BillingDate == nil || key == "" || r.key.shared || limit.Kind() != core.KindQuota || limit.IsAnchored() {
+		return *limit, nil
 	}
 	billed, err := p.config.BillingDate(req)
 	if err != nil {
 		return core.Limit{}, fmt.Errorf("rulesfile.Config.BillingDate: %w", err)
 	}
 	if billed.IsZero() {
-		return a.limit, nil
+		return *limit, nil
 	}
-	return a.limit.AnchoredAt(billed), nil
+	return limit.AnchoredAt(billed), nil
 }
 
 // Check gives a caller who does not fit the key a check with no limit, which Peek and Reset answer with an error.

@@ -101,7 +101,9 @@ var mistakes = []struct{ text, want string }{
 	{oneRule(limit, "plans:", "  caf\xe9: 2/hour"), ":5: the line is not UTF-8"},
 	{oneRule("limit: 1/hour\x1b[2J"), ":3: the line has the invisible character U+001B"},
 	{oneRule("limit:\u00a01/hour"), ":3: the line has a no-break space"},
-	{"```yaml\n" + oneRule(limit) + "```", ":1: invalid YAML"},
+	{"```yaml\n" + oneRule(limit) + "```", ":1: the line is a Markdown code fence"},
+	{"Here is the file:\n\n~~~yaml\n" + oneRule(limit) + "~~~\n", ":3: the line is a Markdown code fence"},
+	{oneRule(limit + "\u2028"), ":3: the line has the invisible character U+2028"},
 	{"rules: " + strings.Repeat("[", 1000), ":1: the values are nested too deeply"},
 }
 
@@ -169,6 +171,17 @@ func TestAddressesMatchHoweverSpelled(t *testing.T) {
 	assert.True(t, denied && !allowed)
 	_, err := rule.Check("alice", "")
 	assert.ErrorContains(t, err, "not an IP address")
+}
+
+func TestNestedAndRepeatedRanges(t *testing.T) {
+	rule := readRule(t, limit, "deny:", "  ips: [10.0.0.0/24, 10.1.0.0/16, 2001:db8::/32, 10.0.0.0/8, 10.2.0.1, 10.0.0.0/8, 9.0.0.1, 11.0.0.1]")
+	for caller, want := range map[string]bool{
+		"9.0.0.1": true, "9.255.255.255": false, "10.0.0.0": true, "10.0.1.0": true, "10.1.2.3": true, "10.255.255.255": true,
+		"11.0.0.0": false, "11.0.0.1": true, "2001:db8:ffff::1": true, "2001:db9::": false, "unix": false,
+	} {
+		denied, _ := rule.Listed(caller)
+		assert.Equal(t, want, denied, caller)
+	}
 }
 
 func TestAPIKeysMatchRawOrDigestedAndAreNeverShown(t *testing.T) {

@@ -14,7 +14,7 @@ type Rule struct {
 	name      string
 	line      int
 	key       key
-	limit     allowance
+	limit     *core.Limit
 	plans     table
 	overrides table
 	allow     callers
@@ -22,16 +22,6 @@ type Rule struct {
 	shadow    bool
 	prefetch  bool
 	onFailure core.FailurePolicy
-}
-
-// An allowance is a limit, and whether a billing date may anchor it.
-type allowance struct {
-	limit      core.Limit
-	anchorable bool
-}
-
-func newAllowance(limit core.Limit) allowance {
-	return allowance{limit, limit.Kind() == core.KindQuota && !limit.IsAnchored()}
 }
 
 // Name returns the rule's name.
@@ -68,7 +58,7 @@ func (r *Rule) FallbackCheck(ip, plan string) (core.Check, error) {
 
 // LimitOf returns the limit of a stored counter, whose key is a [core.Check]'s Key; plan may be "".
 func (r *Rule) LimitOf(storedKey, plan string) core.Limit {
-	return r.allowance(keyfunc.CallerKey(storedKey), plan).limit
+	return *r.limitFor(keyfunc.CallerKey(storedKey), plan)
 }
 
 // Listed reports whether a caller, named as for [Rule.Check], is on the deny list or else on the allow list.
@@ -86,12 +76,12 @@ func (r *Rule) Listed(caller string) (denied, allowed bool) {
 	return denied, !denied && r.allow.has(key, ip)
 }
 
-func (r *Rule) allowance(key, plan string) allowance {
+func (r *Rule) limitFor(key, plan string) *core.Limit {
 	if override, ok := r.overrides.entries[key]; ok {
-		return *override.allowance
+		return override.limit
 	}
 	if entry, ok := r.plans.entries[plan]; ok {
-		return *entry.allowance
+		return entry.limit
 	}
 	return r.limit
 }

@@ -133,6 +133,13 @@ func TestAFileNamesTheCallersOfAWrappedKeyFunction(t *testing.T) {
 	}
 }
 
+func TestALoadCallsAKeyFunctionTwiceHoweverManyCallersItNames(t *testing.T) {
+	calls := 0
+	keys := map[string]keyfunc.Func{"user": func(keyfunc.Request) string { calls++; return "" }}
+	open(t, save(t, oneRule("key: func user", limit, "overrides: {a: 2/hour}", "deny: {keys: [b, c]}")), rulesfile.Config{Keys: keys})
+	assert.Equal(t, 2, calls)
+}
+
 func TestCodeAddsToAFileRule(t *testing.T) {
 	g := newGate(t, core.Config{}, gate.Config{})
 	for _, text := range []string{"limit: 5/hour", "limit: 2 in flight", "limit: unlimited"} {

@@ -30,7 +30,7 @@ func (s source) line(number int) string {
 	return s.text[s.starts[number-1]:s.starts[number]]
 }
 
-// decode returns a file's text with Unix line ends, and the lines that YAML cannot hold.
+// decode returns a file's text with Unix line ends and without its comment lines, and the lines that YAML cannot hold.
 func decode(data []byte) (src source, problems []Problem) {
 	if len(data) > maxSize {
 		return source{}, []Problem{{Cause: fmt.Sprintf("the file is larger than %d MiB", maxSize>>20)}}
@@ -39,8 +39,9 @@ func decode(data []byte) (src source, problems []Problem) {
 	if err != nil {
 		return source{}, []Problem{{Cause: err.Error()}}
 	}
-	var b strings.Builder
 	text := lineEnds.Replace(string(data))
+	var b strings.Builder
+	b.Grow(len(jsonStart) + len(text) + 1)
 	src.starts = make([]int32, 1, strings.Count(text, "\n")+2)
 	begun := false
 	for line := range strings.Lines(text) {
@@ -54,8 +55,7 @@ func decode(data []byte) (src source, problems []Problem) {
 			problems = append(problems, Problem{len(src.starts), cause})
 		}
 		if !begun && strings.HasPrefix(content, "{") {
-			// After this, JSON's first brace cannot start a name, so the library need not keep all of its tokens.
-			b.WriteString("--- !!map ")
+			line = jsonStart + content
 		}
 		begun = begun || content != ""
 		b.WriteString(joinSurrogates(line))
@@ -82,12 +82,16 @@ func joinSurrogates(line string) string {
 	})
 }
 
+// checkLine names what keeps a line from being YAML, where the library's message would not.
 func checkLine(content string) string {
+	if strings.HasPrefix(content, "```") || content == "~~~" || content == "~~~yaml" {
+		return "the line is a Markdown code fence: remove it, and any text outside the fences"
+	}
 	for _, c := range content {
 		switch {
 		case c == unicode.ReplacementChar || c == 0:
 			return "the line is not UTF-8: save the file as UTF-8"
-		case c != '\t' && unicode.IsControl(c), c == '\uFEFF', c == '\u200B':
+		case c != '\t' && unicode.In(c, unicode.Cc, unicode.Zl, unicode.Zp), c == '\uFEFF', c == '\u200B':
 			return fmt.Sprintf("the line has the invisible character %U: remove it", c)
 		}
 	}

@@ -1,6 +1,7 @@
 package rulesfile
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"regexp"
@@ -11,15 +12,13 @@ import (
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 )
 
-// maxDepth leaves room for the format's own five levels and a long chain of merge keys.
-const maxDepth = 32
-
 const tooDeep = "the values are nested too deeply"
 
 // load returns the file's one document with its aliases resolved. It skips empty documents, which templates leave.
 func load(src source) (*yaml.Node, *Problem) {
-	if problem := checkSize(src.text); problem != nil {
-		return nil, problem
+	if countValues(src.text) > maxValues {
+		return nil, &Problem{Cause: "the file has over 500,000 names and values, to judge by its punctuation: " +
+			"they count threefold if a bracket does not open right after a name, or a line in brackets lacks its comma"}
 	}
 	loader, err := yaml.NewLoader(strings.NewReader(src.text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
 	if err != nil {
@@ -108,9 +107,7 @@ func (e *expansion) resolve(n *yaml.Node, depth int) *Problem {
 		n.Value = strings.TrimRight(n.Value, "\n")
 	}
 	for i, child := range n.Content {
-		if child.Kind == yaml.AliasNode {
-			n.Content[i] = child.Alias
-		}
+		n.Content[i] = unshared(cmp.Or(child.Alias, child))
 		if problem := e.resolve(n.Content[i], depth+1); problem != nil {
 			if child.Kind == yaml.AliasNode {
 				problem.Line = child.Line
@@ -119,6 +116,16 @@ func (e *expansion) resolve(n *yaml.Node, depth int) *Problem {
 		}
 	}
 	return nil
+}
+
+// unshared copies a list or a mapping, so that the parser can consume it without emptying its aliases.
+func unshared(n *yaml.Node) *yaml.Node {
+	if len(n.Content) == 0 {
+		return n
+	}
+	own := *n
+	own.Content = slices.Clone(n.Content)
+	return &own
 }
 
 func isBlockText(n *yaml.Node) bool { return n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 }

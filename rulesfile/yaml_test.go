@@ -86,10 +86,14 @@ func TestCostlyFilesAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		bomb:     ": with its aliases written out",
 		longText: ":2: with its aliases written out",
-		"rules: [" + strings.Repeat("a,", 250_000):   "over 500,000 names and values",
-		"rules:\n  [" + strings.Repeat("a,", 50_000): ":2: in a file of over 100,000 names",
+		"rules: [" + strings.Repeat("a,", 250_000): "over 500,000 names and values",
 	} {
 		_, err := rulesfile.Read(save(t, text))
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestAnAliasOfAListHasAllItsEntries(t *testing.T) {
+	const rule = "{limit: 1/hour, plans: {pro: 2/hour}, overrides: {192.0.2.9: 3/hour}, deny: {ips: [192.0.2.1], keys: [192.0.2.2]}}"
+	assert.Equal(t, describe(t, "rules: {a: "+rule+", b: "+rule+", c: "+rule+"}"), describe(t, "rules: {a: &a "+rule+", b: *a, c: {<<: *a}}"))
 }
