@@ -11,8 +11,8 @@ import (
 type Hooks struct {
 	// Decision sees the answer to every call that may charge, and every denial; Peek is left out.
 	Decision func(context.Context, Event)
-	// Health hears of a Redis node's breaker opening, with the cause, and
-	// closing again, with nil. It runs on a goroutine of its own for each node.
+	// Health hears of a Redis node's breaker opening, with the cause. It gets nil once that
+	// closes, or the limiter does. It runs on a goroutine of its own for each node.
 	Health func(node string, err error)
 	// Batch sees how many calls went to Redis together.
 	Batch func(calls int)

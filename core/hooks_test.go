@@ -23,6 +23,20 @@ func openObserved(t *testing.T) (*core.Limiter, *core.Event) {
 	return l, last
 }
 
+func TestHealthHearsAnOpenBreakerCloseWithItsLimiter(t *testing.T) {
+	health := make(chan error, 10)
+	l := down(t, core.Config{Hooks: []core.Hooks{{Health: func(_ string, err error) { health <- err }}}})
+	require.Eventually(t, func() bool {
+		l.allow(core.Check{Limit: core.FixedWindow(1, time.Minute)})
+		return len(health) > 0
+	}, patient, time.Millisecond)
+	require.Error(t, <-health)
+
+	require.NoError(t, l.Close())
+	require.Eventually(t, func() bool { return len(health) > 0 }, patient, time.Millisecond)
+	assert.NoError(t, <-health)
+}
+
 func TestHookSeesWaitingApartFromLatency(t *testing.T) {
 	check := core.Check{Name: "job", Limit: core.FixedWindow(1, time.Minute), MaxWait: time.Hour}
 	for name, call := range map[string]func(*core.Limiter, context.Context, ...core.Check) (core.Decision, error){

@@ -173,6 +173,9 @@ func (b *Batcher[T]) Close() {
 
 	b.mu.Lock()
 	b.reporter.flush(time.Now(), b.breaker.seemsDown())
+	if b.breaker.isOpen() {
+		b.emitLocked(Event{Kind: BreakerClosed}) // or whoever counts open breakers would count this one for ever
+	}
 	b.cancel()
 	b.mu.Unlock()
 
