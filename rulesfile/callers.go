@@ -30,6 +30,13 @@ func (t *table) add(name string, line int, limit *core.Limit) {
 	}
 }
 
+// alias makes name find the entry of another, unless it is "" or has one. It may be a secret, so it is never described.
+func (t *table) alias(name, of string) {
+	if name != "" && !t.has(name) {
+		t.entries[name] = t.entries[of]
+	}
+}
+
 func (t *table) has(name string) bool {
 	_, ok := t.entries[name]
 	return ok

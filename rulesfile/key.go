@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/headgate/headgate/internal/clientip"
 	"github.com/headgate/headgate/keyfunc"
 )
 
@@ -24,6 +25,22 @@ type key struct {
 	shared   bool // its counters belong to no one customer
 	secret   bool // callers may be written as raw API keys
 	verbatim bool // the function is the program's, so its keys may hold a secret and are never shown
+}
+
+// The program's function may give some callers a key of its own, such as "office" or an API key's owner. Nothing shows
+// whether it does, so what the file says of a caller also holds for a key that is exactly the file's text.
+
+// asWritten returns text if k's function could give that as a key, and otherwise "".
+func (k *key) asWritten(text string) string {
+	if !k.verbatim {
+		return ""
+	}
+	return text
+}
+
+// mayBeRenamed reports whether a caller who could not be parsed, with err, may be such a key.
+func (k *key) mayBeRenamed(err error) bool {
+	return err != nil && k.verbatim && !k.joined && !errors.Is(err, clientip.ErrZone)
 }
 
 var (

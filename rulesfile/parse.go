@@ -2,7 +2,6 @@ package rulesfile
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/headgate/headgate/core"
-	"github.com/headgate/headgate/internal/clientip"
 	"github.com/headgate/headgate/internal/printable"
 	"github.com/headgate/headgate/keyfunc"
 )
@@ -158,6 +156,7 @@ func (p *parser) overrides(n *yaml.Node, r *Rule) {
 			p.fail(line, fmt.Sprintf("duplicate override: line %d names the same caller", first.line))
 		} else if ok {
 			r.overrides.add(key, line, limit)
+			r.overrides.alias(r.key.asWritten(override.name.Value), key)
 		}
 	}
 }
@@ -169,8 +168,8 @@ func (p *parser) caller(text string, line int, r *Rule) (string, bool) {
 		return "", false
 	}
 	key, err := p.callerParser()(text)
-	if err != nil && text != "" && r.key.verbatim && !r.key.joined && !errors.Is(err, clientip.ErrZone) {
-		return text, true // the program's function may give some callers a key of its own, such as "office"
+	if text != "" && r.key.mayBeRenamed(err) {
+		return text, true
 	}
 	if err != nil {
 		cause := err.Error()
@@ -201,6 +200,7 @@ func (p *parser) callers(n *yaml.Node, what string, r *Rule) (c callers) {
 		if text, ok := p.listed(fields["keys"], item, "an entry of keys"); ok {
 			if key, ok := p.caller(text, item.Line, r); ok {
 				c.keys.add(key, item.Line, nil)
+				c.keys.alias(r.key.asWritten(text), key)
 			}
 		}
 	}

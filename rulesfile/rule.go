@@ -37,7 +37,7 @@ func (r *Rule) Plans() []string { return append([]string(nil), r.plans.order...)
 // lists are left to [Rule.Listed], and a quota has no billing date. The error is for a caller that does not fit
 // the rule's key, such as a user ID under "key: ip".
 func (r *Rule) Check(caller, plan string) (core.Check, error) {
-	key, err := r.key.f.Parse(caller)
+	key, err := r.keyOf(caller)
 	if err != nil {
 		return core.Check{}, fmt.Errorf("rule %q: %w", r.name, err)
 	}
@@ -64,7 +64,7 @@ func (r *Rule) LimitOf(storedKey, plan string) core.Limit {
 // Listed reports whether a caller, named as for [Rule.Check], is on the deny list or else on the allow list.
 // The lists' addresses are consulted only if the rule's key is the IP address.
 func (r *Rule) Listed(caller string) (denied, allowed bool) {
-	key, err := r.key.f.Parse(caller)
+	key, err := r.keyOf(caller)
 	if err != nil {
 		return false, false
 	}
@@ -74,6 +74,16 @@ func (r *Rule) Listed(caller string) (denied, allowed bool) {
 	}
 	denied = r.deny.has(key, ip)
 	return denied, !denied && r.allow.has(key, ip)
+}
+
+func (r *Rule) keyOf(caller string) (string, error) {
+	key, err := r.key.f.Parse(caller)
+	if r.key.mayBeRenamed(err) {
+		if own := r.key.f.Of(caller); own != "" { // which it is not if caller could be a secret
+			return own, nil
+		}
+	}
+	return key, err
 }
 
 func (r *Rule) limitFor(key, plan string) *core.Limit {

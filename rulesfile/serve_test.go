@@ -3,6 +3,7 @@ package rulesfile_test
 import (
 	"errors"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"testing"
 	"time"
@@ -131,6 +132,34 @@ func TestAFileNamesTheCallersOfAWrappedKeyFunction(t *testing.T) {
 		assert.Equal(t, 403, get(h, anyone, "K", secret).Code, name)
 		assert.Equal(t, 200, get(h, "192.0.2.1", "K", "another").Code, name)
 	}
+}
+
+func TestAFileNamesTheKeysThatAFunctionGivesOfItsOwn(t *testing.T) {
+	renaming := func(f keyfunc.Func, id, name string) keyfunc.Func {
+		renamed := f.Of(id)
+		return func(r keyfunc.Request) string {
+			if key := f(r); key != renamed {
+				return key
+			}
+			return name
+		}
+	}
+	owner := renaming(keyfunc.APIKey("K"), secret, "acme")
+	config := rulesfile.Config{Keys: map[string]keyfunc.Func{"owner": owner, "site": renaming(keyfunc.IP(), anyone, "office")}}
+	ruleOf := func(lines ...string) gate.Rule { return open(t, save(t, oneRule(lines...)), config).Rule("r") }
+	for key, caller := range map[string]string{"func owner": "acme", "func site": "office", "[func owner, ip]": "acme|" + anyone} {
+		ask := func(line string) *httptest.ResponseRecorder {
+			return get(serve(t, ruleOf("key: "+key, limit, line)), anyone, "K", secret)
+		}
+		assert.Equal(t, 403, ask("deny: {keys: ['"+caller+"']}").Code, key)
+		assert.Empty(t, limitOf(ask("allow: {keys: ['"+caller+"']}")), key)
+		assert.Equal(t, "77", limitOf(ask("overrides: {'"+caller+"': 77/hour}")), key)
+	}
+
+	check := ruleOf("key: func site", limit, "overrides: {office: 77/hour}").Check("office")
+	assert.Equal(t, "office", check.Key)
+	assert.EqualValues(t, 77, check.Limit.Capacity())
+	assert.Equal(t, keyfunc.Digest("raw"), ruleOf("key: func owner", limit, "deny: {keys: raw}").Check("raw").Key, "a secret stays out of Redis")
 }
 
 func TestALoadCallsAKeyFunctionTwiceHoweverManyCallersItNames(t *testing.T) {
