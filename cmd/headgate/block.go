@@ -73,7 +73,7 @@ func (s *session) noteGaps(used []inspect.Counter) {
 		}
 	}
 	if s.caller.isAddress {
-		s.note("A rule that counts users or API keys still admits those that it knows at this address.")
+		s.note("Under a rule that counts users or API keys, the block holds only for those at this address whom it does not know.")
 	}
 }
 

@@ -89,3 +89,11 @@ func TestABanIsShownApartFromTheWholeWait(t *testing.T) {
 	assert.Regexp(t, `locked out for (10m|9m\d+s), throttled for (1h|59m)`, out)
 	assert.Contains(t, out, "Blocked 1 counter of alice for 10m:")
 }
+
+func TestABanIsTypedAsItIsShown(t *testing.T) {
+	s, _ := standalone(t)
+	s.request(perUser, 1, peer, "alice")
+	for typed, shown := range map[string]string{"90s": "1m30s", "1h30m": "1h30m", "1.5h": "1h30m", "7d": "7d", "2 weeks": "14d", "1d12h": "1d12h"} {
+		assert.Contains(t, s.run(exitOK, "block", "alice", "--for", typed), "of alice for "+shown+":")
+	}
+}

@@ -60,6 +60,8 @@ func (s *session) identify(id string) error {
 	c := &s.caller
 	if key, err := digest.Parse(id); err == nil {
 		id, c.isAPIKey = key, true
+	} else if !errors.Is(err, digest.ErrAbsent) && !strings.Contains(id, "|") {
+		return usage(err.Error() + "; for a caller who really is named so, use --key")
 	}
 	c.label, c.keyByRule = spell(id), map[string]string{}
 	c.add(keyfunc.StoredKey(id))

@@ -75,7 +75,8 @@ func (o *options) define() *pflag.FlagSet {
 	set.IntVarP(&o.rows, "n", "n", 10, "list `N` of the heaviest callers per rule, and N throttled ones (default: 10)")
 	set.BoolVar(&o.watch, "watch", false, "scan again and again, until Ctrl-C")
 	set.DurationVar(&o.interval, "interval", 2*time.Second, "the `PAUSE` between scans under --watch (default: 2s)")
-	set.DurationVar(&o.duration, "for", time.Hour, "block for this `DURATION`, such as 90s or 24h (default: 1h)")
+	o.duration = time.Hour
+	set.Func("for", "block for this `DURATION`, such as 90s, 24h or 7d (default: 1h)", o.setDuration)
 	set.Func("by", "add this `AMOUNT` to what is used; a negative one is a credit", o.setBy)
 	set.BoolVar(&o.csv, "csv", false, "write CSV, for a spreadsheet")
 	layouts := []string{time.DateOnly, time.RFC3339Nano}
@@ -89,6 +90,16 @@ func (o *options) setBy(text string) (err error) {
 	o.by, err = strconv.ParseInt(text, 10, 64)
 	if err != nil || o.by == 0 || o.by < -core.MaxCount || o.by > core.MaxCount {
 		return usage("it must be a whole number from -10^15 to 10^15, and not 0")
+	}
+	return nil
+}
+
+// setDuration reads a length of time as a limit's period is read, which unlike Go's own syntax has days and weeks.
+func (o *options) setDuration(text string) error {
+	limit, _ := core.ParseLimit("1 per " + text + " fixed window")
+	_, o.duration = limit.Rate()
+	if o.duration < time.Second {
+		return usage("--for must be from 1s to 5 years, as in 90s, 24h or 7d")
 	}
 	return nil
 }
@@ -163,8 +174,6 @@ func (c command) validate(set *pflag.FlagSet, o *options) (err error) {
 		return usage("--limit needs --rule, the name of its rule")
 	case o.plan != "" && o.rules == "":
 		return usage("--plan needs --rules")
-	case o.duration < time.Second || o.duration > core.MaxPeriod:
-		return usage("--for must be from 1s to 5 years")
 	case o.rows < 1 || o.rows > maxRows:
 		return usage("-n must be from 1 to " + grouped(maxRows))
 	case o.interval < 100*time.Millisecond:

@@ -89,12 +89,12 @@ func (l *limits) isFull(c *inspect.Counter) bool {
 	return (l.oneCaller && l.plan != "" && l.plan != basePlan) || !slices.ContainsFunc(rule.Plans(), differs)
 }
 
-// confirm finds the callers who were refused under the present limit of --plan, and still stand exactly at it.
+// confirm finds the callers who were refused under the present limit of --plan, and have had no room since.
 // A refusal alone proves nothing about the present, since its limit may have been raised.
 func (l *limits) confirm(refusals inspect.Refusals) {
 	l.confirmed = map[string]bool{}
 	for _, r := range refusals.Callers {
-		if l.plan != "" && l.rules[r.Name] != nil && known(&r.Counter) && r.Used == r.Capacity {
+		if l.plan != "" && l.rules[r.Name] != nil && staysFull(&r) {
 			l.confirmed[r.RedisKey] = sameAllowance(r.Limit, l.rules[r.Name].LimitOf(r.Key, l.plan))
 		}
 	}

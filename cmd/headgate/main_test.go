@@ -79,6 +79,8 @@ func TestWrongUsage(t *testing.T) {
 		"top --colour":               "unknown flag",
 		"top -n 0":                   "-n must be",
 		"top --limit 5/m":            "--limit needs --rule",
+		"block a --for 10":           "--for must be",
+		"status sha256:efea0638":     "32 or 64 hex digits",
 		"block a --for 0s":           "--for must be",
 		"adjust a --by -5":           "adjust needs --rule",
 		"adjust a --rule r":          "adjust needs --by",

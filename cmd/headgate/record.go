@@ -37,7 +37,7 @@ func newRecord(refusals inspect.Refusals, perRule int) *record {
 		}
 		shown := refusal{
 			Rule: spell(c.Name), Key: spell(c.Key), Hashed: c.Hashed, Count: c.Count, FirstAgo: seconds(c.FirstAgo), LastAgo: seconds(c.LastAgo),
-			Used: c.Used, LockedOut: c.LockedOut, state: stateSince(&c.Counter),
+			Used: c.Used, LockedOut: c.LockedOut, state: stateSince(&c),
 		}
 		if known(&c.Counter) {
 			shown.Limit = c.Limit.String()
@@ -48,19 +48,27 @@ func newRecord(refusals inspect.Refusals, perRule int) *record {
 }
 
 // stateSince compares a counter with the limit of its last refusal. It never says "throttled", since that limit may be gone.
-func stateSince(c *inspect.Counter) string {
+func stateSince(c *inspect.Refusal) string {
 	switch {
 	case c.LockedOut:
 		return "locked out for " + wait(seconds(c.LockedFor))
-	case !known(c):
+	case !known(&c.Counter):
 		return ""
 	case c.Used < c.Capacity:
 		return "has room now"
 	case c.Used == c.Capacity:
 		return "still at that limit"
+	case staysFull(c):
+		return "still over that limit, at " + grouped(c.Used)
 	default:
 		return "now beyond it, at " + grouped(c.Used)
 	}
+}
+
+// staysFull reports whether a counter has no room under the limit of its last refusal, and nothing shows that the limit is gone.
+// A true cost or an outage can put a caller over a limit, but only a higher one lets them spend on after a refusal.
+func staysFull(c *inspect.Refusal) bool {
+	return known(&c.Counter) && c.Used >= c.Capacity && c.Used <= max(c.UsedThen, c.Capacity)
 }
 
 func (r *record) lines() []string {

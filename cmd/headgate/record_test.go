@@ -66,6 +66,17 @@ func TestARaisedLimitIsNotCalledThrottled(t *testing.T) {
 	assert.Zero(t, decoded[topReport](s, exitOK, "top", "--rules", shorter, "--plan", "none").Rules[0].ThrottledCallers, "the same count in another period")
 }
 
+func TestACallerWhoIsRefusedOverTheLimitIsCalledThrottled(t *testing.T) {
+	s, _ := standalone(t)
+	file, path := s.follow("rules: {api: {key: header User, limit: 5/month, plans: {pro: 20/month}}}")
+	require.NoError(t, s.gate.Limiter().Adjust(t.Context(), 10, file.Rule("api").Check("bob")))
+	require.Equal(t, http.StatusTooManyRequests, s.request(file.Rule("api"), 1, peer, "bob"))
+	s.gate.Limiter().Close() // which writes the record
+
+	assert.Contains(t, s.run(exitOK, "top"), "still over that limit, at 10")
+	assert.Regexp(t, `10 of 5 +throttled`, s.run(exitOK, "status", "bob", "--rules", path, "--plan", "none"))
+}
+
 func TestStatusOfAnAPIKeyPointsToItsAddress(t *testing.T) {
 	s, _ := standalone(t)
 	assert.Contains(t, s.run(exitBad, "status", keyfunc.Digest("sk-1")), "the key's address")

@@ -19,8 +19,7 @@ func (in *Inspector) Reset(ctx context.Context, counters ...Counter) error {
 // Block is [core.Limiter.Block] for counters from Scan or Read, and returns them as they then stand.
 // After an error, some may have been blocked.
 //
-// A counter needs no Limit, but without one a token bucket loses what has refilled since its last write.
-// A quota in use keeps the end of its period, whatever the calendar of its Limit.
+// A counter needs no Limit. A quota in use keeps the end of its period, whatever the calendar of its Limit.
 func (in *Inspector) Block(ctx context.Context, d time.Duration, counters ...Counter) ([]Counter, error) {
 	if d < time.Microsecond || d > core.MaxPeriod {
 		return nil, fmt.Errorf("headgate: a block of %v must be above zero and at most 5 years", d)
@@ -33,11 +32,14 @@ func (in *Inspector) Unblock(ctx context.Context, counters ...Counter) ([]Counte
 	return in.change(ctx, algo.Unblock, 1, counters)
 }
 
-// Adjust is [core.Limiter.Adjust], on the terms of [Inspector.Block]. It starts no lockout, and a credit
-// lifts one only if the counter has a Limit. After an error, the counter may have been adjusted.
+// Adjust is [core.Limiter.Adjust], on the terms of [Inspector.Block], but a token bucket needs its Limit. It starts no
+// lockout, and a credit lifts one only if the counter has a Limit. After an error, the counter may have been adjusted.
 func (in *Inspector) Adjust(ctx context.Context, by int64, c Counter) (Counter, error) {
 	if by == 0 || by < -core.MaxCount || by > core.MaxCount {
 		return c, fmt.Errorf("headgate: an adjustment of %d must be from -10^15 to 10^15, and not 0", by)
+	}
+	if c.kind() == algo.Bucket && c.chooseLimit(c.Limit) == (core.Limit{}) {
+		return c, fmt.Errorf("headgate: the token bucket %q cannot be adjusted without its limit, which says how much has refilled", c.Name)
 	}
 	var changed []Counter
 	var err error

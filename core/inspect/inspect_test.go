@@ -111,3 +111,24 @@ func TestBucketRefillsOnlyUnderAKnownLimit(t *testing.T) {
 	assert.EqualValues(t, 7, scan(t, inspector, inspect.Query{})[0].Used)
 	assert.Empty(t, scan(t, inspector, inspect.Query{Limits: func(_, _ string) []core.Limit { return []core.Limit{limit} }}))
 }
+
+func TestABucketKeepsItsRefillThroughABlockWithoutItsLimit(t *testing.T) {
+	limiter, inspector := open(t, redistest.Start(t).Client())
+	check := core.Check{Name: "n", Key: "k", Limit: core.TokenBucket(60_000, time.Minute), Cost: 60_000}
+	spend(t, limiter, check)
+	time.Sleep(300 * time.Millisecond)
+	blocked, err := inspector.Block(t.Context(), time.Hour, scan(t, inspector, inspect.Query{})...)
+	require.NoError(t, err)
+	require.True(t, blocked[0].LockedOut)
+	time.Sleep(300 * time.Millisecond)
+	_, err = inspector.Unblock(t.Context(), blocked...)
+	require.NoError(t, err)
+
+	d, err := limiter.Peek(t.Context(), check)
+	require.NoError(t, err)
+	assert.GreaterOrEqual(t, d.Remaining, int64(600))
+	assert.Positive(t, d.Used, "the usage stays")
+
+	_, err = inspector.Adjust(t.Context(), -1, blocked[0])
+	assert.ErrorContains(t, err, "without its limit")
+}

@@ -27,7 +27,9 @@ type Refusal struct {
 	// Counter is how it stands now, under the limit of the last refusal. The service may have changed that limit since.
 	Counter
 	// Count is how many there have been since the first, with no pause of five minutes in a process.
-	Count             int64
+	Count int64
+	// UsedThen is the usage at the last refusal. If Used is higher, the caller has been charged since.
+	UsedThen          int64
 	FirstAgo, LastAgo time.Duration
 }
 
@@ -64,7 +66,10 @@ func (in *Inspector) ScanWithRefusals(ctx context.Context, q Query, visit func(C
 	result := Refusals{Partial: partial}
 	for _, c := range counters {
 		total := totals[c.RedisKey]
-		result.Callers = append(result.Callers, Refusal{c, total.Count, duration(clock.Now - total.First), duration(clock.Now - total.Last)})
+		result.Callers = append(result.Callers, Refusal{
+			Counter: c, Count: total.Count, UsedThen: total.Used,
+			FirstAgo: duration(clock.Now - total.First), LastAgo: duration(clock.Now - total.Last),
+		})
 	}
 	slices.SortStableFunc(result.Callers, func(a, b Refusal) int { return cmp.Compare(b.Count, a.Count) })
 	return result, err
@@ -89,7 +94,7 @@ func (in *Inspector) addUpReports(ctx context.Context, keys map[string]bool, sin
 			}
 			total := totals[c.Key]
 			if c.Last >= total.Last {
-				total.Last, total.Limit = c.Last, c.Limit
+				total.Last, total.Limit, total.Used = c.Last, c.Limit, c.Used
 			}
 			total.First = min(cmp.Or(total.First, c.First), c.First)
 			total.Count += c.Count

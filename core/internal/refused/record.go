@@ -43,10 +43,11 @@ type Report struct {
 	Partial bool `json:"partial,omitempty"`
 }
 
-// Caller is one counter's refusals in one process. Limit is that of the last.
+// Caller is one counter's refusals in one process. Limit and Used are as of the last.
 type Caller struct {
 	Key   string `json:"key"`
 	Limit string `json:"limit"`
+	Used  int64  `json:"used"`
 	Count int64  `json:"count"`
 	First int64  `json:"first"`
 	Last  int64  `json:"last"`
@@ -94,6 +95,7 @@ func (r *Record) Add(id memstore.ID, op *algo.Op) {
 	}
 	e.Count++
 	e.Last = op.Now
+	e.Used = op.Load()
 	e.spec = op.Spec
 	r.changed = true
 	if r.timer == nil && !r.closed {

@@ -25,6 +25,13 @@ local function saveString(c, op)
   wrote = true
 end
 
+local function saveLock(c, op, value, lock)
+  -- A tool that does not know a bucket's rate gives 0. The time of the last write then stays, or the refill since would be lost.
+  if c.spec.kind == BUCKET and c.spec.n == 0 and c.used > 0 and not c.mustSave then c = openAsWritten(c.key, c.spec, value) end
+  c.lock = lock
+  saveString(c, op)
+end
+
 -- giveBack is the twin of Op.GiveBack. It reports whether anything came back.
 local function giveBack(c, op)
   local spec, back = c.spec, op.amount
@@ -127,13 +134,9 @@ local function applyToString(key, spec, op)
     wrote = call('UNLINK', key) > 0 or wrote
     if c.ended then keepPrevious(op.previousKey, c.ended) end
   elseif action == BLOCK then
-    c.lock = math.max(c.lock, now + op.amount)
-    saveString(c, op)
+    saveLock(c, op, value, math.max(c.lock, now + op.amount))
   elseif action == UNBLOCK then
-    if c.lock > 0 then
-      c.lock = 0
-      saveString(c, op)
-    end
+    if c.lock > 0 then saveLock(c, op, value, 0) end
   else
     charge(c, op.amount)
     saveString(c, op)
