@@ -28,7 +28,8 @@ func lastInvoice(ctx context.Context, limiter *core.Limiter, c customer) (invoic
 	if err != nil {
 		return invoice{}, err
 	}
-	overage := max(previous.Used-c.plan.perMonth, 0)
+	// An outage can let more through than the customer agreed to pay for.
+	overage := min(max(previous.Used-c.plan.perMonth, 0), c.plan.maxOverage)
 	return invoice{
 		Start: previous.Start, End: previous.End, Used: previous.Used, Overage: overage,
 		Cents: c.plan.monthlyCents + overage*centsPerOverageUnit,

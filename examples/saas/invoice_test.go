@@ -62,6 +62,22 @@ func TestAMonthEndsInAnInvoiceWithOverage(t *testing.T) {
 	})
 }
 
+func TestAnInvoiceStopsAtTheAgreedOverage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter, err := core.New(core.Config{})
+		require.NoError(t, err)
+		c := customer{"cus_1", plan{perMonth: 10, maxOverage: 5, monthlyCents: 900}, time.Now()}
+		check := monthly.Check(c.id)
+		check.Limit = c.quota()
+		require.NoError(t, limiter.Adjust(t.Context(), 40, check))
+
+		time.Sleep(31 * 24 * time.Hour)
+		bill, err := lastInvoice(t.Context(), limiter, c)
+		require.NoError(t, err)
+		assert.Equal(t, []int64{40, 5, 905}, []int64{bill.Used, bill.Overage, bill.Cents})
+	})
+}
+
 func TestTheWarningFiresOnceAtAnyCost(t *testing.T) {
 	// The mark is 16. After 0, 1 or 2 reports, exports reach it at 18, 16 or 17.
 	for reports, warnedAt := range []int64{18, 16, 17} {
