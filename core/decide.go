@@ -58,7 +58,7 @@ func (l *Limiter) decide(ctx context.Context, c *call, w *waiter, d *Decision) e
 	case l.redis == nil:
 		l.local.Do(c.mode, c.ops)
 	default:
-		err = l.decideShared(ctx, c)
+		err = l.decideWithRedis(ctx, c)
 	}
 	c.eachClaim((*claim).markAnswered)
 	if err == nil {

@@ -53,10 +53,10 @@ func (l *Limiter) takeFromSlicesAndRedis(ctx context.Context, c *call) error {
 	case len(c.ops):
 		return nil
 	case 0:
-		return l.takeOnRedis(ctx, c)
+		return l.askAndLearn(ctx, c)
 	}
 	rest := c.subset(func(p part) bool { return p.slice == nil })
-	err := l.takeOnRedis(ctx, &rest)
+	err := l.askAndLearn(ctx, &rest)
 	c.update(&rest)
 	if err != nil || !c.admitted() {
 		l.returnToSlices(c)
@@ -170,7 +170,7 @@ func (l *Limiter) fetchSlice(op *algo.Op) bool {
 		parts:  []part{{}},
 		asked:  l.now(),
 	}
-	err := l.decideOnRedis(context.Background(), &c)
+	err := l.askRedis(context.Background(), &c)
 	op.Outcome = c.ops[0].Outcome
 	return err == nil && op.Charged
 }

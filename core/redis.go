@@ -11,9 +11,9 @@ import (
 	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
-// decideOnRedis decides a call's ops, by their failure policies where Redis does not,
+// askRedis decides a call's ops, by their failure policies where Redis does not,
 // and leaves Redis charged for what was admitted and no more.
-func (l *Limiter) decideOnRedis(ctx context.Context, c *call) error {
+func (l *Limiter) askRedis(ctx context.Context, c *call) error {
 	l.calls.Add(1)
 	defer l.calls.Add(-1)
 	unanswered, err := l.redis.DoAfter(ctx, c.spent, c.mode, c.ops)
@@ -26,16 +26,17 @@ func (l *Limiter) decideOnRedis(ctx context.Context, c *call) error {
 	var refunds []algo.Op
 	for i := range c.ops {
 		op, p := &c.ops[i], &c.parts[i]
-		counts := admitted && op.Fits && c.mode == algo.Take
-		if late := findOp(unanswered, i); late != nil || p.storeErr != nil {
-			p.owed = l.putRightLater(op, counts, late)
+		shouldCount := admitted && op.Fits && c.mode == algo.Take
+		if sent := findOp(unanswered, i); sent != nil || p.storeErr != nil {
+			p.owed = l.putRightLater(op, shouldCount, sent)
 			continue
 		}
-		if op.Charged && !counts {
+		if op.Charged && !shouldCount {
 			refunds = append(refunds, l.uncharge(op))
 		}
 		if err == nil && op.Kind != algo.InFlight {
-			l.local.Remember(op, c.asked < time.Duration(l.overloadedUntil.Load()))
+			recentlyOverloaded := c.asked < time.Duration(l.overloadedUntil.Load())
+			l.local.Remember(op, recentlyOverloaded)
 		}
 	}
 	if len(refunds) > 0 {
@@ -76,19 +77,19 @@ func findOp(unanswered []redisstore.Unanswered, i int) *redisstore.Unanswered {
 	return &unanswered[at]
 }
 
-// putRightLater sees to an op that Redis did not decide. counts says whether its caller was admitted, and late is
-// nil if Redis surely did not charge it. A quota ends up exact, and the account of what it owes is returned.
-// For another limit, a late charge is given back if it took slots or does not count.
-func (l *Limiter) putRightLater(op *algo.Op, counts bool, late *redisstore.Unanswered) *ledger.Account {
+// putRightLater sees to an op that Redis did not decide. sent is set if Redis may have charged it all the same.
+// A quota ends up exact, and the account of what it owes is returned. For another limit, a charge that
+// turns up later is given back if it took slots or should not count.
+func (l *Limiter) putRightLater(op *algo.Op, shouldCount bool, sent *redisstore.Unanswered) *ledger.Account {
 	switch {
-	case op.Kind == algo.Quota && counts:
-		return l.ledger.OweUsage(op, late)
-	case late == nil:
+	case op.Kind == algo.Quota && shouldCount:
+		return l.ledger.OweUsage(op, sent)
+	case sent == nil: // Redis never charged it, so there is nothing to take back
 	case op.Kind == algo.Quota:
-		l.ledger.TakeBack(op, algo.Take, late)
-	case op.Kind == algo.InFlight || !counts:
+		l.ledger.TakeBack(op, algo.Take, sent)
+	case op.Kind == algo.InFlight || !shouldCount:
 		charge := op.Clone()
-		late.Then(func(fate redisstore.Fate, outcome algo.Outcome) {
+		sent.Then(func(fate redisstore.Fate, outcome algo.Outcome) {
 			// Freeing slots that were never taken does no harm.
 			if fate == redisstore.Applied || (fate == redisstore.Unknowable && charge.Kind == algo.InFlight) {
 				charge.Outcome = outcome

@@ -7,12 +7,12 @@ import (
 	"github.com/headgate/headgate/core/internal/shortcut"
 )
 
-// decideShared decides a call that is counted in Redis, with no round trip where it can.
-func (l *Limiter) decideShared(ctx context.Context, c *call) error {
+// decideWithRedis decides a call that is counted in Redis, with no round trip where it can.
+func (l *Limiter) decideWithRedis(ctx context.Context, c *call) error {
 	c.asked = l.now()
 	if c.mode == algo.Peek {
 		l.awaitSlices(ctx, c, l.dropSlices(c.ops))
-		return l.decideOnRedis(ctx, c)
+		return l.askRedis(ctx, c)
 	}
 	if l.floods.Any() {
 		if l.refuseFromMemory(c) {
@@ -23,12 +23,12 @@ func (l *Limiter) decideShared(ctx context.Context, c *call) error {
 	if l.prefetcher.Any() {
 		return l.takeWithSlices(ctx, c)
 	}
-	return l.takeOnRedis(ctx, c)
+	return l.askAndLearn(ctx, c)
 }
 
-// takeOnRedis is decideOnRedis for a Take. The shortcuts learn from its answers which counters are busy.
-func (l *Limiter) takeOnRedis(ctx context.Context, c *call) error {
-	if err := l.decideOnRedis(ctx, c); err != nil {
+// askAndLearn is askRedis for a Take. The shortcuts learn from its answers which counters are busy.
+func (l *Limiter) askAndLearn(ctx context.Context, c *call) error {
+	if err := l.askRedis(ctx, c); err != nil {
 		return err
 	}
 	for i := range c.ops {
@@ -52,7 +52,7 @@ func (l *Limiter) takeOnRedis(ctx context.Context, c *call) error {
 // The other ops get the figures that this process last heard. If it reports false, the outcomes are void.
 func (l *Limiter) refuseFromMemory(c *call) bool {
 	var refused uint64 // a bit for each op
-	askRedis := false
+	mustAsk := false
 	for i := range c.ops {
 		op := &c.ops[i]
 		switch l.floods.Judge(l.local.Identify(op), op, c.asked) {
@@ -62,11 +62,11 @@ func (l *Limiter) refuseFromMemory(c *call) bool {
 			}
 			refused |= 1 << i
 		case shortcut.AskRedis:
-			askRedis = true
+			mustAsk = true
 		case shortcut.Unknown:
 		}
 	}
-	if refused == 0 || askRedis {
+	if refused == 0 || mustAsk {
 		return false
 	}
 	for i := range c.ops {

@@ -62,7 +62,8 @@ type Batcher[T any] struct {
 	reporter   reporter
 	events     chan Event // to the goroutine that calls Notify; nil before the first event
 
-	// now is the clock of all deadlines: the time for which the process has been able to run. See watch.go.
+	// now is the clock of all deadlines: the time for which the process has been able to run. It moves only
+	// on the watchdog's ticks, so the calls between two ticks get the same deadline, and can share a batch.
 	now time.Duration
 	// watching is closed when the watchdog stops, and nil while there is none.
 	watching chan struct{}

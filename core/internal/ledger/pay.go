@@ -42,7 +42,7 @@ func (l *Ledger) scheduleLocked() {
 
 // payAll is one round. It fetches the receipts first, since those end holds.
 func (l *Ledger) payAll() {
-	l.redis.FetchReceipts()
+	l.redis.ResolveUnanswered()
 	l.mu.Lock()
 	accounts := slices.Collect(maps.Values(l.accounts))
 	l.mu.Unlock()
@@ -111,7 +111,7 @@ func (l *Ledger) PayNow(op *algo.Op) error {
 	if len(l.accountsOf(op)) == 0 {
 		return nil
 	}
-	l.redis.FetchReceipts()
+	l.redis.ResolveUnanswered()
 	background.ForEach(l.accountsOf(op), payers, l.pay)
 	if len(l.accountsOf(op)) > 0 {
 		return errStillOwed

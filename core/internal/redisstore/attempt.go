@@ -69,9 +69,7 @@ func (s *sender) receive(r *run, p *profile, sentAt time.Time) (again bool, err 
 	if r.sendSource {
 		p.loaded[r.script].Store(true)
 	}
-	// A reply from a receipt has the time at which that was written.
-	mayBeOld := r.script == cancelScript || reply.status == statusCancelled || (r.mayHaveRun && reply.status != statusUntimely)
-	if !mayBeOld && !p.dialect.noClock {
+	if !r.mayBeFromReceipt(reply.status) && !p.dialect.noClock {
 		s.node.clock.correct(reply.now, sentAt)
 	}
 	if reply.status == statusUntimely {
@@ -85,6 +83,18 @@ func (s *sender) receive(r *run, p *profile, sentAt time.Time) (again bool, err 
 		reply.status = statusDone
 	}
 	return false, r.conclude(reply, s.node.store)
+}
+
+// mayBeFromReceipt reports whether a reply may have been stored earlier, and so have an old reading of the clock.
+func (r *run) mayBeFromReceipt(status byte) bool {
+	switch {
+	case r.script == cancelScript, status == statusCancelled: // it fetched a receipt, or found the mark in one's place
+		return true
+	case status == statusUntimely: // which is never stored
+		return false
+	default:
+		return r.mayHaveRun
+	}
 }
 
 // receiveError is receive for an attempt that ended in err.

@@ -106,12 +106,12 @@ func TestReceiptThatCannotBeFetchedDuringAMigrationOpensNoBreaker(t *testing.T) 
 	_, err := s.Do(t.Context(), algo.Take, []algo.Op{quota})
 	require.NoError(t, err)
 	for range 5 {
-		s.FetchReceipts()
+		s.ResolveUnanswered()
 	}
 	require.True(t, s.AnyUnanswered())
 	require.EqualValues(t, 2, do(t, s, algo.Peek, quota).Used)
 
 	migration.Finish()
-	s.FetchReceipts()
+	s.ResolveUnanswered()
 	require.False(t, s.AnyUnanswered())
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/headgate/headgate/core/internal/algo"
 )
 
+// NoCallerTag follows the prefix in a key that belongs to no caller. Escaping keeps any caller's tag from being the same.
+const NoCallerTag = "{%%}"
+
 const (
 	// After idleTime a connection may have been closed unnoticed, so every run gets a receipt and can be sent again.
 	idleTime = 50 * time.Millisecond
@@ -52,7 +55,7 @@ func (s *sender) giveReceipts(runs []*run, l layout) {
 		// On shards the key starts with a counter's, so that it is stored beside that.
 		key, ttl := r.counters[0].key, otherReceiptTTL
 		if l == anyKeys {
-			key, ttl = cfg.Prefix+"{%%}", sharedReceiptTTL
+			key, ttl = cfg.Prefix+NoCallerTag, sharedReceiptTTL
 		} else if r.hasQuota {
 			ttl = quotaReceiptTTL
 		}

@@ -32,7 +32,7 @@ func (f *fixture) sendUnread(r *run) {
 func (f *fixture) askAbout(r *request) Fate {
 	fate := make(chan Fate, 1)
 	f.store.unansweredOps(r, []int{0})[0].Then(func(got Fate, _ algo.Outcome) { fate <- got })
-	f.store.FetchReceipts()
+	f.store.ResolveUnanswered()
 	require.False(f.t, f.store.AnyUnanswered())
 	return <-fate
 }

@@ -107,7 +107,7 @@ func (s *sender) attemptUntilDone(ctx context.Context, f *batcher.Flight[*reques
 			case again && attempts < maxAttempts && timeLeft > 0:
 				pending = append(pending, r)
 			case errors.Is(err, errResubmit), errors.Is(err, errOneKey), errors.Is(err, n.errTimeout):
-				served = true // these come of a reply from a server that works
+				served = true // each comes from a reply, so the server works: here a timeout is the script's word that it ran too late
 				r.fail(err)
 			case redis.IsTryAgainError(err):
 				served = true // one slot is migrating, and the others work

@@ -43,7 +43,7 @@ type Config struct {
 	OnHealth func(node string, err error)
 	// OnBatch hears how many requests are about to share a round trip.
 	OnBatch func(calls int)
-	// OnUnanswered hears that a call has Unanswered ops, so that [Store.FetchReceipts] gets called. It must not block.
+	// OnUnanswered hears that a call has Unanswered ops, so that [Store.ResolveUnanswered] gets called. It must not block.
 	OnUnanswered func()
 	// NoReceipts is for a tool that must leave nothing behind, and can do without a lost reply.
 	NoReceipts bool

@@ -30,7 +30,7 @@ const (
 	Unknowable // it had no receipt, or that has expired
 )
 
-// Then calls f once the op's fate is known, from a late reply or from [Store.FetchReceipts]. If the op was
+// Then calls f once the op's fate is known, from a late reply or from [Store.ResolveUnanswered]. If the op was
 // applied, f gets its outcome. f may run at once or on a sender's goroutine, and must not block.
 func (u Unanswered) Then(f func(Fate, algo.Outcome)) {
 	r := u.request
@@ -78,9 +78,9 @@ func (s *Store) unansweredOps(r *request, indexes []int) []Unanswered {
 // AnyUnanswered reports whether the fate of some op is still to be found out. It does no I/O.
 func (s *Store) AnyUnanswered() bool { return len(s.unanswered.stillOpen()) > 0 }
 
-// FetchReceipts asks Redis what became of the Unanswered ops. Those that have not been applied yet now never will be.
-// It must be called, again and again, for as long as AnyUnanswered reports true.
-func (s *Store) FetchReceipts() {
+// ResolveUnanswered asks Redis what became of the Unanswered ops. Those that have not been applied yet now never will be.
+// The ledger calls it, again and again, for as long as AnyUnanswered reports true.
+func (s *Store) ResolveUnanswered() {
 	background.ForEach(s.unanswered.stillOpen(), fetchers, func(sent *run) {
 		if sent.markAsked() {
 			question := &request{terms: terms{receiptOf: sent}}

@@ -23,7 +23,7 @@ import (
 
 const (
 	// KeyStart follows the prefix in the key of each process's report.
-	KeyStart = "{%%}refused:"
+	KeyStart = redisstore.NoCallerTag + "refused:"
 	// Memory is how long a caller stays in the record after its last refusal.
 	Memory = 5 * time.Minute
 

@@ -3,7 +3,7 @@
 -- them to one that it could not.
 --
 -- It carries on with these of short.lua: found and charged, each counter's value before and after; ttls;
--- jointTight; and calls, which is where the calls begin on the wire.
+-- jointTight; and callsAt, which is where the calls begin on the wire.
 --
 --   call   how many ops (1 byte); whether it only peeks (1 byte); the ops
 --   op     its counter's place in KEYS (1 byte); whether it is a shadow (1 byte); its cost; its lease (8 bytes)
@@ -114,11 +114,11 @@ end
 
 readStretches()
 ttls = ttls or {}
-while calls <= #wire do
-  local size, peek, k = wire:byte(calls, calls + 2)
+while callsAt <= #wire do
+  local size, peek, k = wire:byte(callsAt, callsAt + 2)
   -- The short path has charged all of a call's counters or none, so the first one tells.
-  if not charged[k] then decide(calls + 2, calls + 2 + (size - 1) * OP_SIZE, peek == 1) end
-  calls = calls + 2 + size * OP_SIZE
+  if not charged[k] then decide(callsAt + 2, callsAt + 2 + (size - 1) * OP_SIZE, peek == 1) end
+  callsAt = callsAt + 2 + size * OP_SIZE
 end
 
 -- A quota cannot start a new period without the key for its previous one. Only a run of one counter lacks that.

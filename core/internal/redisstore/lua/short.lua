@@ -28,10 +28,10 @@ local found = call('MGET', unpack(keys, 1, counters))
 local charged, ttls = { false }, nil
 local anyTight, jointTight = false, false
 
-local last, calls = 0, body
+local last, callsAt = 0, body
 while last < counters do
   local count, joint, amount, kind, n, period, from, till, nextEnd, renewEvery, ttl, room, after =
-    read('>BBI7BI7I7I7I7I7I7I7I7', wire, calls)
+    read('>BBI7BI7I7I7I7I7I7I7I7', wire, callsAt)
   local ttlText
   for k = last + 1, last + count do
     local value = found[k] or EMPTY
@@ -53,7 +53,7 @@ while last < counters do
     end
   end
   last = last + count
-  calls = after + 14 -- past the capacity and the lockout
+  callsAt = after + 14 -- past the capacity and the lockout
 end
 
 if not anyTight then
