@@ -76,6 +76,7 @@ func (g *Guard) Decide(source keyfunc.Source, id RequestID) Verdict {
 	}
 	if result.repeated && result.decision.Allowed {
 		v.Done = result.endRepeat(own)
+		v.WantsStatus = v.WantsStatus || result.inheritsCountIf()
 	}
 	// If a function of the user's panics, no adapter gets the verdict, so the request is settled here.
 	returned := false

@@ -45,15 +45,35 @@ func (r *Result) inherit(rule *guardedRule, check *core.Check) *use {
 }
 
 // endRepeat returns the Done of a repeated route, whose own settlement may be nil.
+//
+// An inherited charge stays if this route's status counts. The earlier route may never see that status, as when a
+// batch answers 200 for a login that failed.
 func (r *Result) endRepeat(own *settlement) func(status int) {
 	return func(status int) {
+		if own != nil {
+			defer own.close(status) // also if CountIf panics
+		}
 		for i := range r.uses {
 			r.uses[i].passedOn.Store(true)
 		}
-		if own != nil {
-			own.close(status)
+		for i := range r.uses {
+			if u := &r.uses[i]; u.inheritsCountIf() && status != 0 && u.counts(status) {
+				u.settlement.keep(u.rule)
+			}
 		}
 	}
+}
+
+func (u *use) inheritsCountIf() bool { return u.inherited && u.rule.CountIf != nil }
+
+// inheritsCountIf reports whether one of the inherited charges depends on the status.
+func (r *Result) inheritsCountIf() bool {
+	for i := range r.uses {
+		if r.uses[i].inheritsCountIf() {
+			return true
+		}
+	}
+	return false
 }
 
 // covers reports whether u was for the same counter and limit as check, on the same terms, and still stands.

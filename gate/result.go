@@ -35,6 +35,7 @@ type use struct {
 	decision   *core.Decision
 	settlement *settlement // nil if nothing is left to do after the handler
 	inherited  bool        // it was charged on an earlier route
+	kept       bool        // a later route's status counted; the settlement's lock guards it
 	passedOn   atomic.Bool // no later route can inherit it
 }
 

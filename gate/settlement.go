@@ -52,6 +52,17 @@ func (s *settlement) setCost(rule *guardedRule, cost int64) error {
 	return nil
 }
 
+// keep makes the charge under rule stand, whatever status the settlement is closed with.
+func (s *settlement) keep(rule *guardedRule) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range s.uses {
+		if s.uses[i].rule == rule {
+			s.uses[i].kept = true
+		}
+	}
+}
+
 var errUnknownStatus = errors.New("nothing answered its error, or the status is in the body: for gRPC-Web and Connect, use their interceptor")
 
 // close settles the request. One whose status is unknown stays counted.
@@ -67,7 +78,7 @@ func (s *settlement) close(status int) {
 		s.guard.report(context.Background(), "a request stays counted, because CountIf cannot see its status", errUnknownStatus)
 	}
 	for i := range s.uses {
-		if status != 0 && !s.uses[i].counts(status) {
+		if u := &s.uses[i]; status != 0 && !u.kept && !u.counts(status) {
 			s.costs[i], s.changed = 0, true
 		}
 	}

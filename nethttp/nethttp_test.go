@@ -80,3 +80,36 @@ func TestBehindATimeoutHandlerTheInnerMiddlewareStillDescribesTheLimits(t *testi
 func BenchmarkMiddleware(b *testing.B) {
 	adaptertest.Benchmark(b, nethttp.New(adaptertest.Roomy(b))(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 }
+
+func TestABatchCannotHideAFailedLoginBehindItsOwnStatus(t *testing.T) {
+	g, _ := adaptertest.Roomy(t)
+	limit := nethttp.New(g, gate.Rule{
+		Name:    "login",
+		Limit:   core.SlidingLog(3, time.Hour),
+		CountIf: func(status int) bool { return status == http.StatusUnauthorized },
+	})
+	guesses := 0
+	login := limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("password") != "right" {
+			guesses++
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	// The sub-request shares its parent's headers, and its status does not become the batch's.
+	batch := limit(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		login.ServeHTTP(httptest.NewRecorder(), r.WithContext(r.Context()))
+	}))
+	send := func(password string) int {
+		w := httptest.NewRecorder()
+		batch.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/?password="+password, nil))
+		return w.Code
+	}
+
+	for range 10 {
+		require.Equal(t, http.StatusOK, send("right"), "a good login is refunded")
+	}
+	for range 10 {
+		send("wrong")
+	}
+	assert.Equal(t, 3, guesses)
+}
