@@ -20,6 +20,24 @@ minimums=(
 	github.com/redis/go-redis/v9@v9.20.0
 )
 
+# The same for each module under contrib, after its folder's name.
+contrib_minimums=(
+	connectmw:connectrpc.com/connect@v1.19.2
+	echo5mw:github.com/labstack/echo/v5@v5.3.0
+	fiber3mw:github.com/gofiber/fiber/v3@v3.7.0
+	grpcmw:google.golang.org/grpc@v1.70.0
+	otelmetrics:go.opentelemetry.io/otel@v1.44.0
+	prommetrics:github.com/prometheus/client_golang@v1.21.1
+)
+
+# All else that Headgate adds to a service's module graph. Each is a minimum too, for a service that uses it.
+additions=(
+	github.com/kr/text@v0.2.0
+	github.com/spf13/pflag@v1.0.10
+	go.uber.org/goleak@v1.3.0
+	go.yaml.in/yaml/v4@v4.0.0
+)
+
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -111,7 +129,8 @@ test_adapter() {
 	quietly go mod init adapter
 	quietly by_replace .
 	quietly go mod tidy
-	quietly go test -run 'TestAdapter/memory' .
+	quietly go test -v -run 'TestAdapter/memory' .
+	grep -q -e '--- PASS: TestAdapter/memory/' "$work/log" || die "the conformance suite ran no test on the adapter in the docs."
 	cd "$work"
 }
 
@@ -121,8 +140,9 @@ linked_modules() {
 }
 
 # test_old_service adds nethttp to a service on the minimums, which must keep its versions and link nothing more.
+# Its module graph may gain only the additions.
 test_old_service() {
-	local minimum upgraded
+	local minimum upgraded added
 	cd "$(mktemp -d "$work/service.XXXXXX")"
 	quietly go mod init service
 	echo 'package main' >main.go
@@ -143,8 +163,22 @@ test_old_service() {
 	upgraded=$(awk 'NR == FNR { old[$1] = $2; next } $1 in old && old[$1] != $2 { print $1, old[$1], "->", $2 }' \
 		versions.before versions.after)
 	[[ -z $upgraded ]] || die "adding Headgate upgrades a service's modules:"$'\n'"$upgraded"
+	printf '%s\n' "$module@v0.0.0" "${additions[@]}" >allowed
+	added=$(awk 'FILENAME != "versions.after" { known[$1]; next } !($1 in known || ($1 "@" $2) in known) { print $1, $2 }' \
+		allowed versions.before versions.after)
+	[[ -z $added ]] || die "adding Headgate brings more into a service's module graph:"$'\n'"$added"
 	diff linked.before linked.after >&2 || die "adding Headgate links other modules into a service."
 	cd "$work"
+}
+
+# test_contrib_minimums sees that no module under contrib needs more than the README promises.
+test_contrib_minimums() {
+	local entry dir minimum needed
+	for entry in "${contrib_minimums[@]}"; do
+		dir=contrib/${entry%%:*} minimum=${entry#*:}
+		needed=$(go -C "$work/clone/$dir" list -m -f '{{.Path}}@{{.Version}}' "${minimum%@*}")
+		[[ $needed == "$minimum" ]] || die "$dir needs $needed, and the README promises $minimum."
+	done
 }
 
 quietly() {
@@ -158,6 +192,7 @@ release
 say "From a clone."
 git clone --quiet "$work/origin.git" "$work/clone"
 test_old_service
+test_contrib_minimums
 build_programs by_replace
 test_adapter
 (cd clone && run_command ./cmd/headgate)
