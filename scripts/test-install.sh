@@ -33,7 +33,7 @@ contrib_minimums=(
 # All else that Headgate adds to a service's module graph. Each is a minimum too, for a service that uses it.
 additions=(
 	github.com/kr/text@v0.2.0
-	github.com/spf13/pflag@v1.0.10
+	github.com/spf13/pflag@v1.0.5
 	go.uber.org/goleak@v1.3.0
 	go.yaml.in/yaml/v4@v4.0.0
 )

@@ -76,13 +76,31 @@ func (o *options) define() *pflag.FlagSet {
 	set.BoolVar(&o.watch, "watch", false, "scan again and again, until Ctrl-C")
 	set.DurationVar(&o.interval, "interval", 2*time.Second, "the `PAUSE` between scans under --watch (default: 2s)")
 	o.duration = time.Hour
-	set.Func("for", "block for this `DURATION`, such as 90s, 24h or 7d (default: 1h)", o.setDuration)
-	set.Func("by", "add this `AMOUNT` to what is used; a negative one is a credit", o.setBy)
+	set.Var(setter(o.setDuration), "for", "block for this `DURATION`, such as 90s, 24h or 7d (default: 1h)")
+	set.Var(setter(o.setBy), "by", "add this `AMOUNT` to what is used; a negative one is a credit")
 	set.BoolVar(&o.csv, "csv", false, "write CSV, for a spreadsheet")
-	layouts := []string{time.DateOnly, time.RFC3339Nano}
-	set.TimeVar(&o.from, "from", time.Time{}, layouts, "only periods that ended at or after this `TIME`: a date in UTC, or RFC 3339")
-	set.TimeVar(&o.until, "until", time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC), layouts, "only periods that ended before this `TIME`")
+	o.until = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
+	set.Var(timeSetter(&o.from), "from", "only periods that ended at or after this `TIME`: a date in UTC, or RFC 3339")
+	set.Var(timeSetter(&o.until), "until", "only periods that ended before this `TIME`")
 	return set
+}
+
+// setter makes a function a flag's value. Newer versions of pflag have the like, but requiring one would upgrade users' services.
+type setter func(text string) error
+
+func (f setter) Set(text string) error { return f(text) }
+func (setter) String() string          { return "" }
+func (setter) Type() string            { return "value" }
+
+func timeSetter(t *time.Time) setter {
+	return func(text string) (err error) {
+		for _, layout := range []string{time.DateOnly, time.RFC3339Nano} {
+			if *t, err = time.Parse(layout, strings.TrimSpace(text)); err == nil {
+				return nil
+			}
+		}
+		return usage("it must be a date such as 2027-01-31, or a time such as 2027-01-31T12:00:00Z")
+	}
 }
 
 // setBy reads a decimal number, where pflag's own integers would take 010 for 8.
