@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,7 +56,7 @@ func TestARaisedLimitIsNotCalledThrottled(t *testing.T) {
 	path := writeFile(t, "rules: {api: {key: header User, limit: 50/month, plans: {pro: 99/month}}}")
 	for _, command := range [][]string{{"top"}, {"status", "back"}, {"status", "away"}} {
 		for _, flags := range [][]string{nil, {"--rules", path}, {"--rules", path, "--plan", "none"}} {
-			args := append(command, flags...)
+			args := slices.Concat(command, flags)
 			assert.NotRegexp(t, `throttled for|\d throttled`, s.run(exitOK, args...), args)
 			assert.NotContains(t, s.run(exitOK, append(args, "--json")...), `"throttled":true`, args)
 		}
