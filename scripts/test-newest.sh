@@ -16,6 +16,11 @@ newest=(
 	google.golang.org/grpc@v1.85.0
 )
 
+# A mistyped pin would leave its module at the oldest version, and the tests would pass.
+for pin in "${newest[@]}"; do
+	grep -qF "${pin%@*} v" go.mod contrib/*/go.mod || die "no go.mod requires ${pin%@*}."
+done
+
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 
