@@ -132,3 +132,22 @@ func TestABucketKeepsItsRefillThroughABlockWithoutItsLimit(t *testing.T) {
 	_, err = inspector.Adjust(t.Context(), -1, blocked[0])
 	assert.ErrorContains(t, err, "without its limit")
 }
+
+func TestABucketKeepsItsUsageThroughABlockWithoutItsLimit(t *testing.T) {
+	client := redistest.Start(t).Client()
+	limiter, inspector := open(t, client)
+	spend(t, limiter, core.Check{Name: "n", Key: "k", Limit: core.TokenBucket(10, time.Hour).WithBurst(1000), Cost: 900})
+	counters := scan(t, inspector, inspect.Query{})
+	assertKept := func(after []inspect.Counter, err error) {
+		t.Helper()
+		require.NoError(t, err)
+		assert.EqualValues(t, 900, after[0].Used)
+		assert.Greater(t, client.PTTL(t.Context(), after[0].RedisKey).Val(), 90*time.Hour, "the key lasts until the bucket has refilled")
+	}
+	assertKept(inspector.Block(t.Context(), time.Minute, counters...))
+	assertKept(inspector.Unblock(t.Context(), counters...))
+
+	blocked, err := inspector.Block(t.Context(), core.MaxPeriod, counters...)
+	assertKept(blocked, err)
+	assert.True(t, blocked[0].LockedOut, "the longest block holds")
+}

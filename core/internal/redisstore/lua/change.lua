@@ -25,11 +25,18 @@ local function saveString(c, op)
   wrote = true
 end
 
+-- A tool that does not know a bucket's rate gives 0, and then changes only the lock. With a later time of the last write
+-- the bucket would lose its refill, and with a shorter TTL its usage.
 local function saveLock(c, op, value, lock)
-  -- A tool that does not know a bucket's rate gives 0. The time of the last write then stays, or the refill since would be lost.
-  if c.spec.kind == BUCKET and c.spec.n == 0 and c.used > 0 and not c.mustSave then c = openAsWritten(c.key, c.spec, value) end
   c.lock = lock
-  saveString(c, op)
+  if c.spec.kind ~= BUCKET or c.spec.n > 0 or c.used == 0 then return saveString(c, op) end
+  local ttl = math.max(tonumber(ttlOf(c)), call('PTTL', c.key))
+  local written = openAsWritten(c.key, c.spec, value)
+  -- A lock that ends over five years after the last write would be read as damage.
+  if not c.mustSave and lock <= written.at + 5 * YEAR then c = written end
+  c.lock = lock
+  call('SET', c.key, encode(c), 'PX', digits(ttl))
+  wrote = true
 end
 
 -- giveBack is the twin of Op.GiveBack. It reports whether anything came back.
