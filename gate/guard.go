@@ -75,7 +75,7 @@ func (g *Guard) Decide(source keyfunc.Source, id RequestID) Verdict {
 		v.Done, v.WantsStatus = own.close, own.wantsStatus
 	}
 	if result.repeated && result.decision.Allowed {
-		v.Done = result.endRepeat(own)
+		v.Done = g.endRepeat(result, own)
 		v.WantsStatus = v.WantsStatus || result.inheritsCountIf()
 	}
 	// If a function of the user's panics, no adapter gets the verdict, so the request is settled here.

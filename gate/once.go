@@ -46,9 +46,9 @@ func (r *Result) inherit(rule *guardedRule, check *core.Check) *use {
 
 // endRepeat returns the Done of a repeated route, whose own settlement may be nil.
 //
-// An inherited charge stays if this route's status counts. The earlier route may never see that status, as when a
-// batch answers 200 for a login that failed.
-func (r *Result) endRepeat(own *settlement) func(status int) {
+// An inherited charge stays if this route would have kept a charge of its own. The earlier route may never see its
+// status, as when a batch answers 200 for a login that failed.
+func (g *Guard) endRepeat(r *Result, own *settlement) func(status int) {
 	return func(status int) {
 		if own != nil {
 			defer own.close(status) // also if CountIf panics
@@ -56,8 +56,9 @@ func (r *Result) endRepeat(own *settlement) func(status int) {
 		for i := range r.uses {
 			r.uses[i].passedOn.Store(true)
 		}
-		for i := range r.uses {
-			if u := &r.uses[i]; u.inheritsCountIf() && status != 0 && u.counts(status) {
+		for i := range g.rules {
+			rule := &g.rules[i] // an inherited use has the earlier route's rule, whose CountIf may differ
+			if u := r.use(rule.Name); u != nil && u.inheritsCountIf() && (status == 0 || rule.CountIf(status)) {
 				u.settlement.keep(u.rule)
 			}
 		}

@@ -79,3 +79,32 @@ func TestASubRequestLeavesItsParentsHeadersAlone(t *testing.T) {
 	assert.Equal(t, "7", headersOf(&sub)["X-Ratelimit-Remaining"])
 	assert.Equal(t, "8", headersOf(&parent)["X-Ratelimit-Remaining"])
 }
+
+func TestAnInheritedChargeStaysUnlessTheRepeatedRouteWouldRefundIt(t *testing.T) {
+	counting := func(counted int) gate.Rule {
+		rule := perMinute("login", 5)
+		rule.Key, rule.CountIf = keyfunc.Global(), func(status int) bool { return status == counted }
+		return rule
+	}
+	for name, c := range map[string]struct {
+		outer  gate.Rule
+		status int
+		used   int64
+	}{
+		"a status that does not count":     {counting(http.StatusUnauthorized), http.StatusOK, 0},
+		"a status that counts":             {counting(http.StatusUnauthorized), http.StatusUnauthorized, 1},
+		"an unknown status":                {counting(http.StatusUnauthorized), 0, 1},
+		"one that only this route counts":  {counting(http.StatusBadRequest), http.StatusUnauthorized, 1},
+		"one that only the earlier counts": {counting(http.StatusBadRequest), http.StatusBadRequest, 0},
+	} {
+		g, r := newGate(t, gate.Config{}), httptest.NewRequest(http.MethodGet, "/", nil)
+		batch := g.Guard(c.outer).Decide(keyfunc.HTTPSource{Request: r}, gate.RequestID{Request: 1})
+		login := g.Guard(counting(http.StatusUnauthorized)).Decide(keyfunc.HTTPSource{Request: r.WithContext(batch.Context)}, gate.RequestID{Request: 1})
+		login.Done(c.status)
+		batch.Done(http.StatusOK)
+
+		d, err := g.Limiter().Peek(t.Context(), c.outer.Check(""))
+		require.NoError(t, err)
+		assert.Equal(t, c.used, d.Used, name)
+	}
+}
