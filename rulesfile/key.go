@@ -25,22 +25,29 @@ type key struct {
 	shared   bool // its counters belong to no one customer
 	secret   bool // callers may be written as raw API keys
 	verbatim bool // the function is the program's, so its keys may hold a secret and are never shown
+
+	parseOtherParts func(caller string) (string, error) // of a joined key: it leaves the program's parts as written
 }
 
 // The program's function may give some callers a key of its own, such as "office" or an API key's owner. Nothing shows
-// whether it does, so what the file says of a caller also holds for a key that is exactly the file's text.
+// whether it does, so what the file says of a caller also holds for a key in which that function's part is exactly as written.
 
-// asWritten returns text if k's function could give that as a key, and otherwise "".
-func (k *key) asWritten(text string) string {
-	if !k.verbatim {
+// asWritten returns that key for a caller. It is "" if k has no such function, or the caller does not fit its other parts.
+func (k *key) asWritten(caller string) string {
+	switch {
+	case !k.verbatim:
 		return ""
+	case !k.joined:
+		return caller
+	default:
+		key, _ := k.parseOtherParts(caller)
+		return key
 	}
-	return text
 }
 
-// mayBeRenamed reports whether a caller who could not be parsed, with err, may be such a key.
-func (k *key) mayBeRenamed(err error) bool {
-	return err != nil && k.verbatim && !k.joined && !errors.Is(err, clientip.ErrZone)
+// mayBeRenamed reports whether a caller who could not be parsed, with err, may have such a key.
+func (k *key) mayBeRenamed(caller string, err error) bool {
+	return err != nil && k.asWritten(caller) != "" && !errors.Is(err, clientip.ErrZone)
 }
 
 var (
@@ -140,14 +147,19 @@ func ipKey(bits int) key {
 
 func joinedKey(parts []key) key {
 	joined := key{joined: true, shared: true}
-	var funcs []keyfunc.Func
+	var funcs, others []keyfunc.Func
 	var words []string
 	for _, part := range parts {
 		funcs, words = append(funcs, part.f), append(words, part.words)
 		joined.shared = joined.shared && part.shared
 		joined.secret = joined.secret || part.secret
 		joined.verbatim = joined.verbatim || part.verbatim
+		if part.verbatim {
+			part = unknownKey
+		}
+		others = append(others, part.f)
 	}
+	joined.parseOtherParts = keyfunc.Join(others...).Parser()
 	joined.f, joined.words = keyfunc.Join(funcs...), strings.Join(words, " and ")
 	return joined
 }

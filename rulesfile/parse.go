@@ -168,8 +168,8 @@ func (p *parser) caller(text string, line int, r *Rule) (string, bool) {
 		return "", false
 	}
 	key, err := p.callerParser()(text)
-	if text != "" && r.key.mayBeRenamed(err) {
-		return text, true
+	if r.key.mayBeRenamed(text, err) {
+		return r.key.asWritten(text), true
 	}
 	if err != nil {
 		cause := err.Error()

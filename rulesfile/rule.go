@@ -78,10 +78,8 @@ func (r *Rule) Listed(caller string) (denied, allowed bool) {
 
 func (r *Rule) keyOf(caller string) (string, error) {
 	key, err := r.key.f.Parse(caller)
-	if r.key.mayBeRenamed(err) {
-		if own := r.key.f.Of(caller); own != "" { // which it is not if caller could be a secret
-			return own, nil
-		}
+	if r.key.mayBeRenamed(caller, err) && r.key.f.Of(caller) != "" { // Of gives "" if caller could be a secret
+		return r.key.asWritten(caller), nil
 	}
 	return key, err
 }

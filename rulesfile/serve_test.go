@@ -162,6 +162,34 @@ func TestAFileNamesTheKeysThatAFunctionGivesOfItsOwn(t *testing.T) {
 	assert.Equal(t, keyfunc.Digest("raw"), ruleOf("key: func owner", limit, "deny: {keys: raw}").Check("raw").Key, "a secret stays out of Redis")
 }
 
+func TestAFileNamesARenamedKeyInAJoinedOne(t *testing.T) {
+	owner := func(r keyfunc.Request) string {
+		if key := keyfunc.APIKey("K")(r); key != keyfunc.Digest(secret) {
+			return key
+		}
+		return "acme"
+	}
+	site := func(r keyfunc.Request) string {
+		if key := keyfunc.IP()(r); key != "2001:db8::/64" {
+			return key
+		}
+		return "office"
+	}
+	config := rulesfile.Config{Keys: map[string]keyfunc.Func{"owner": owner, "site": site}}
+	for key, caller := range map[string]string{
+		"[func owner, ip]":        "acme|2001:db8::1",
+		"[func owner, apikey K]":  "acme|" + secret,
+		"[func site, header K]":   "office|" + secret,
+		"[func site, func owner]": "office|acme",
+	} {
+		t.Run(key, func(t *testing.T) {
+			rule := open(t, save(t, oneRule("key: "+key, limit, "deny: {keys: ['"+caller+"']}")), config).Rule("r")
+			assert.Equal(t, 403, get(serve(t, rule), "[2001:db8::1]:1", "K", secret).Code)
+			assert.Equal(t, 200, get(serve(t, rule), "[2001:db8::1]:1", "K", "another").Code)
+		})
+	}
+}
+
 func TestALoadCallsAKeyFunctionTwiceHoweverManyCallersItNames(t *testing.T) {
 	calls := 0
 	keys := map[string]keyfunc.Func{"user": func(keyfunc.Request) string { calls++; return "" }}
