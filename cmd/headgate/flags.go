@@ -117,7 +117,7 @@ func (o *options) setDuration(text string) error {
 	limit, _ := core.ParseLimit("1 per " + text + " fixed window")
 	_, o.duration = limit.Rate()
 	if o.duration < time.Second {
-		return usage("--for must be from 1s to 5 years, as in 90s, 24h or 7d")
+		return usage("--for must be from 1s to 1830d, as in 90s, 24h or 7d")
 	}
 	return nil
 }
@@ -126,7 +126,9 @@ var (
 	plainWord = regexp.MustCompile(`^[a-z]{1,12}$`)
 	// negativeNumber matches what pflag says of one that follows no flag.
 	negativeNumber = regexp.MustCompile(`^unknown shorthand flag: '\d'`)
-	redisURL       = regexp.MustCompile(`(?i)^(rediss?|unix)://`)
+	// wrongDashes matches the errors in which pflag quotes a whole argument, with its value.
+	wrongDashes = regexp.MustCompile(`^(unknown shorthand flag|bad flag syntax)`)
+	redisURL    = regexp.MustCompile(`(?i)^(rediss?|unix)://`)
 )
 
 // parse reads a command line, whose flags may stand anywhere before a "--". Its errors quote no argument that may be a secret.
@@ -152,6 +154,8 @@ func parse(args []string) (cmd command, opts *options, err error) {
 		return cmd, opts, usage(secretAsArgument)
 	case err != nil && negativeNumber.MatchString(err.Error()):
 		return cmd, opts, usage("an amount goes after --by, as in --by -100, and a caller that starts with a dash after --")
+	case err != nil && wrongDashes.MatchString(err.Error()):
+		return cmd, opts, usage("a long flag starts with two dashes, as in --json, and a caller that starts with a dash goes after --")
 	case err != nil:
 		return cmd, opts, exitError{exitUsage, err}
 	case slices.ContainsFunc(words, redisURL.MatchString):
