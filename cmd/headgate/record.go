@@ -66,9 +66,10 @@ func stateSince(c *inspect.Refusal) string {
 }
 
 // staysFull reports whether a counter has no room under the limit of its last refusal, and nothing shows that the limit is gone.
-// A true cost or an outage can put a caller over a limit, but only a higher one lets them spend on after a refusal.
+// A true cost or an outage can put a caller over a limit. But any other usage over it than that of the refusal may have
+// been spent under a higher one, even if it is less: there may have been a reset, a refill or a new window.
 func staysFull(c *inspect.Refusal) bool {
-	return known(&c.Counter) && c.Used >= c.Capacity && c.Used <= max(c.UsedThen, c.Capacity)
+	return known(&c.Counter) && (c.Used == c.Capacity || c.Used > c.Capacity && c.Used == c.UsedThen)
 }
 
 func (r *record) lines() []string {

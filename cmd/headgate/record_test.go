@@ -78,6 +78,24 @@ func TestACallerWhoIsRefusedOverTheLimitIsCalledThrottled(t *testing.T) {
 	assert.Regexp(t, `10 of 5 +throttled`, s.run(exitOK, "status", "bob", "--rules", path, "--plan", "none"))
 }
 
+func TestACallerWhoWasOverTheLimitAndHasSpentSinceIsNotCalledThrottled(t *testing.T) {
+	s, _ := standalone(t)
+	file, path := s.follow("rules: {api: {key: header User, limit: 5/month, plans: {pro: 20/month}}}")
+	check := file.Rule("api").Check("bob")
+	require.NoError(t, s.gate.Limiter().Adjust(t.Context(), 10, check))
+	require.Equal(t, http.StatusTooManyRequests, s.request(file.Rule("api"), 1, peer, "bob"))
+
+	s.run(exitOK, "reset", "bob", "--rule", "api")
+	check.Limit, check.Cost = core.Quota(20, core.Month), 8
+	d, err := s.gate.Limiter().Allow(t.Context(), check)
+	require.NoError(t, err)
+	require.True(t, d.Allowed, "bob is on pro now")
+	s.gate.Limiter().Close() // which writes the record
+
+	assert.Contains(t, s.run(exitOK, "top"), "now beyond it, at 8")
+	assert.Zero(t, decoded[topReport](s, exitOK, "top", "--rules", path, "--plan", "none").Rules[0].ThrottledCallers)
+}
+
 func TestStatusOfAnAPIKeyPointsToItsAddress(t *testing.T) {
 	s, _ := standalone(t)
 	assert.Contains(t, s.run(exitBad, "status", keyfunc.Digest("sk-1")), "the key's address")
