@@ -116,7 +116,8 @@ func (o *options) setBy(text string) (err error) {
 func (o *options) setDuration(text string) error {
 	limit, _ := core.ParseLimit("1 per " + text + " fixed window")
 	_, o.duration = limit.Rate()
-	if o.duration < time.Second {
+	hasOptions := limit != core.FixedWindow(1, o.duration)
+	if hasOptions || o.duration < time.Second {
 		return usage("--for must be from 1s to 1830d, as in 90s, 24h or 7d")
 	}
 	return nil

@@ -82,6 +82,7 @@ func TestWrongUsage(t *testing.T) {
 		"block a --for 10":           "--for must be",
 		"status sha256:efea0638":     "32 or 64 hex digits",
 		"block a --for 0s":           "--for must be",
+		"block a --for 1h,shadow":    "--for must be",
 		"adjust a --by -5":           "adjust needs --rule",
 		"adjust a --rule r":          "adjust needs --by",
 		"adjust a --rule r -5":       "as in --by -100",
