@@ -1,7 +1,6 @@
 package core_test
 
 import (
-	"context"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -284,19 +283,6 @@ func TestPrefetchGivesALoneProcessItsWholeLimit(t *testing.T) {
 	}
 }
 
-// afterPipeline is a hook that runs a function once Redis has answered a pipeline, before the limiter sees the replies.
-type afterPipeline func()
-
-func (afterPipeline) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (afterPipeline) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (f afterPipeline) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		defer f()
-		return next(ctx, cmds)
-	}
-}
-
 func TestPrefetchServesARefusedCallFromASliceThatCameLate(t *testing.T) {
 	const limit, cost = 1_000_000, 5000
 	server := redistest.Start(t)
@@ -309,7 +295,7 @@ func TestPrefetchServesARefusedCallFromASliceThatCameLate(t *testing.T) {
 	other := open(t, core.Config{Redis: server.Client()}, now)
 	var armed, fetched atomic.Bool
 	refused := make(chan struct{}, 1)
-	client.AddHook(afterPipeline(func() {
+	client.AddHook(redistest.AfterPipeline(func() {
 		switch {
 		case !armed.Load():
 		case other.stored(check) == limit:

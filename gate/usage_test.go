@@ -1,12 +1,10 @@
 package gate_test
 
 import (
-	"context"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -16,26 +14,13 @@ import (
 	"github.com/headgate/headgate/nethttp"
 )
 
-// afterRoundTrip is a go-redis hook that runs after each pipeline.
-type afterRoundTrip func()
-
-func (afterRoundTrip) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (afterRoundTrip) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (after afterRoundTrip) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		defer after()
-		return next(ctx, cmds)
-	}
-}
-
 func TestUsageShowsOnePeriodWhenItTurnsMidway(t *testing.T) {
 	midnight := time.Date(2031, time.March, 2, 0, 0, 0, 0, time.UTC)
 	server := redistest.StartMiniredis(t)
 	server.SetTime(midnight.Add(-time.Minute))
 	var turnNext atomic.Bool
 	client := server.Client()
-	client.AddHook(afterRoundTrip(func() {
+	client.AddHook(redistest.AfterPipeline(func() {
 		if turnNext.Swap(false) {
 			server.SetTime(midnight)
 		}

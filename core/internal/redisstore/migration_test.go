@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"context"
 	"io"
 	"testing"
 	"time"
@@ -50,26 +49,20 @@ func TestRefundsWhileTheirSlotMigrates(t *testing.T) {
 	})
 }
 
-// replyLoser is a go-redis hook. For each function that it is sent, it loses one pipeline's replies and then runs that.
+// replyLoser loses one pipeline's replies for each function that it is sent, and then runs that.
 type replyLoser chan func()
 
-func (replyLoser) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (replyLoser) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (h replyLoser) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		err := next(ctx, cmds)
-		select {
-		case then := <-h:
-			for _, cmd := range cmds {
-				cmd.SetErr(io.EOF)
-			}
-			then()
-			return io.EOF
-		default:
-			return err
+func (h replyLoser) around(cmds []redis.Cmder, send func() error) error {
+	err := send()
+	select {
+	case then := <-h:
+		for _, cmd := range cmds {
+			cmd.SetErr(io.EOF)
 		}
+		then()
+		return io.EOF
+	default:
+		return err
 	}
 }
 
@@ -77,7 +70,7 @@ func (h replyLoser) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Pr
 func TestRunThatMayHaveRunIsNotSentAgainWithOneKey(t *testing.T) {
 	cluster := redistest.StartCluster(t, 2, 0)
 	client, loser := cluster.Client(), make(replyLoser, 1)
-	client.AddHook(loser)
+	client.AddHook(redistest.AroundPipeline(loser.around))
 	s := open(t, client, nil)
 	quota := monthlyQuota()
 	do(t, s, algo.Take, quota)
@@ -92,7 +85,7 @@ func TestRunThatMayHaveRunIsNotSentAgainWithOneKey(t *testing.T) {
 func TestReceiptThatCannotBeFetchedDuringAMigrationOpensNoBreaker(t *testing.T) {
 	cluster := redistest.StartCluster(t, 2, 0)
 	client, loser := cluster.Client(), make(replyLoser, 1)
-	client.AddHook(loser)
+	client.AddHook(redistest.AroundPipeline(loser.around))
 	s := open(t, client, nil)
 	quota := monthlyQuota()
 	do(t, s, algo.Take, quota)

@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"context"
 	"regexp"
 	"strconv"
 	"testing"
@@ -124,7 +123,7 @@ func TestReceiptKeyIsReusedUnlessSomethingMayStillTouchIt(t *testing.T) {
 	})
 	defer flights.Close()
 	hook := make(beforePipeline, 1)
-	f.store.cfg.Client.AddHook(hook)
+	f.store.cfg.Client.AddHook(redistest.AroundPipeline(hook.around))
 	receiptKey := func(meanwhile func(*request)) string {
 		r := requestFor(algo.Take, opFor(algo.Quota, "a", 9))
 		hook <- func() { meanwhile(r) }
@@ -142,22 +141,16 @@ func TestReceiptKeyIsReusedUnlessSomethingMayStillTouchIt(t *testing.T) {
 	require.NotEqual(t, sentTwice, receiptKey(nothing))
 }
 
-// beforePipeline is a go-redis hook that runs each function that it is sent before the next pipeline.
+// beforePipeline runs each function that it is sent before the next pipeline.
 type beforePipeline chan func()
 
-func (beforePipeline) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (beforePipeline) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (h beforePipeline) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		select {
-		case f := <-h:
-			f()
-		default:
-		}
-		return next(ctx, cmds)
+func (h beforePipeline) around(_ []redis.Cmder, send func() error) error {
+	select {
+	case f := <-h:
+		f()
+	default:
 	}
+	return send()
 }
 
 func TestOnlyQuotasSlotsAndIdleSendersLeaveAReceipt(t *testing.T) {
