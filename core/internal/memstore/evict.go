@@ -138,7 +138,7 @@ func (s *Store) evictLocked(sh *shard, rule uint16, tick uint32) (lost int, free
 	return lost, true
 }
 
-// turn returns the next entry in a round over a shard that is not empty.
+// nextInTurn returns the next entry in a round over a shard that is not empty.
 func (sh *shard) nextInTurn() *entry {
 	sh.hand++
 	if sh.hand >= len(sh.entries) {
