@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/headgate/headgate/core/internal/redisstore"
 )
 
 // Verdict is how a check came out.
@@ -130,7 +132,7 @@ func roundTrip(ctx context.Context, node redis.UniversalClient) (Finding, error)
 	for i := range times {
 		start := time.Now()
 		// A command that is denied has made the trip too.
-		if err := node.Time(ctx).Err(); err != nil && (!isReply(err) || redis.IsAuthError(err)) {
+		if err := node.Time(ctx).Err(); err != nil && (!redisstore.IsReply(err) || redis.IsAuthError(err)) {
 			return Finding{}, err
 		}
 		times[i] = time.Since(start)

@@ -44,7 +44,7 @@ func (in *Inspector) missingRights(ctx context.Context, node redis.UniversalClie
 	for rule := range strings.FieldsSeq(rules) {
 		switch err := node.Do(ctx, harmlessCall(rule[1:], key)...).Err(); {
 		case err == nil:
-		case !isReply(err):
+		case !redisstore.IsReply(err):
 			return nil, false, in.explain(err)
 		case redis.IsReadOnlyError(err):
 			readOnly = true
@@ -95,10 +95,4 @@ func (in *Inspector) testScripts(ctx context.Context, caller string) Finding {
 		}
 	}
 	return Finding{Check: "scripts", Verdict: OK, Detail: "a limit of 1 admitted one request and refused the next"}
-}
-
-// isReply reports whether err is the server's answer, and not the lack of one.
-func isReply(err error) bool {
-	_, ok := errors.AsType[redis.Error](err)
-	return ok
 }

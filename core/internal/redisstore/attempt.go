@@ -104,7 +104,7 @@ func (s *sender) receiveError(r *run, p *profile, err error) (again bool, cause 
 	switch {
 	case neverLeft(err):
 		return false, err
-	case !isReply(err): // the connection broke or timed out
+	case !IsReply(err): // the connection broke or timed out
 		r.mayHaveRun = r.writes
 		return r.isSafeToSend(), err
 	case redis.HasErrorPrefix(err, "NOSCRIPT"):

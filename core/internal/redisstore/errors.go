@@ -11,8 +11,8 @@ import (
 	"github.com/headgate/headgate/core/internal/batcher"
 )
 
-// isReply reports whether err came from the server, or from a proxy in its name.
-func isReply(err error) bool {
+// IsReply reports whether err came from the server, or from a proxy in its name.
+func IsReply(err error) bool {
 	_, ok := errors.AsType[redis.Error](err)
 	return ok
 }

@@ -52,7 +52,7 @@ func (n *node) profileFor(ctx context.Context, requests []*request) (*profile, e
 		return p, nil
 	}
 	p, err := n.test(ctx, n.store.clientWithin(n.store.longestFlight()))
-	if isReply(err) && !slices.ContainsFunc(requests, (*request).stores) {
+	if IsReply(err) && !slices.ContainsFunc(requests, (*request).stores) {
 		// The node may only be rejecting writes. Reads and Reset can still work then,
 		// a key at a time, since the layout could not be tested.
 		p.layout = singleKey
@@ -90,7 +90,7 @@ func (n *node) test(ctx context.Context, client redis.UniversalClient) (*profile
 		p.dialect.noStruct, p.timeIsBarred = last.dialect.noStruct, last.timeIsBarred
 	}
 	err := n.tryDialect(ctx, client, p)
-	if !p.dialect.noStruct && isReply(err) && mentions(err, "'struct'") {
+	if !p.dialect.noStruct && IsReply(err) && mentions(err, "'struct'") {
 		p.dialect.noStruct = true
 		err = n.tryDialect(ctx, client, p)
 	}
@@ -120,7 +120,7 @@ func (n *node) tryDialect(ctx context.Context, client redis.UniversalClient, p *
 	verifyNumbers := queueSelfTest(ctx, pipe, p.dialect, n.scratchKey())
 	readClock := queueClockReading(ctx, pipe, p, n.scratchKey())
 	sentAt := time.Now()
-	if _, err := pipe.Exec(ctx); err != nil && !isReply(err) {
+	if _, err := pipe.Exec(ctx); err != nil && !IsReply(err) {
 		return err
 	}
 	if err := cmp.Or(stringRights.Err(), verifyNumbers()); err != nil {
@@ -152,7 +152,7 @@ func queueClockReading(ctx context.Context, pipe redis.Pipeliner, p *profile, ke
 	untimely := queueRun(ctx, pipe, dialect{noStruct: p.dialect.noStruct}, algo.Peek, key, op, timing{})
 	return func() (int64, error) {
 		text, err := untimely.cmd.Text()
-		if isReply(err) && !isRejection(err) {
+		if IsReply(err) && !isRejection(err) {
 			return 0, errTimeIsBarred
 		} else if err != nil {
 			return 0, err

@@ -45,7 +45,7 @@ func queueSelfTest(ctx context.Context, pipe redis.Pipeliner, d dialect, key str
 		want := []algo.Op{{Spec: spec}}
 		for i, step := range testSteps {
 			text, err := runs[i].cmd.Text()
-			if isReply(err) && !isRejection(err) && mentions(err, "script") {
+			if IsReply(err) && !isRejection(err) && mentions(err, "script") {
 				return fmt.Errorf("its Lua is wrong for Headgate's scripts: %w", err)
 			} else if err != nil {
 				return err
